@@ -1,0 +1,1 @@
+"""Predict, live, where an attentive driver would look."""

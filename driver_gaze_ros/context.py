@@ -1,0 +1,83 @@
+"""What the map side and the camera side tell each other.
+
+Stamps are header stamps in seconds. The vehicle frame has x forward and y to the left; yaw is
+counter-clockwise from east and a course is clockwise from north.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Pixels = NDArray[np.uint8]
+
+ROAD_AHEAD_STEP_M = 5.0
+ROAD_AHEAD_LENGTH_M = 120.0
+JUNCTION_FIELDS = ("x", "y", "distance", "left", "right")
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A position from the receiver. `sigma_m` is its horizontal deviation, where known."""
+
+    stamp_s: float
+    lat: float
+    lon: float
+    sigma_m: float | None = None
+
+
+@dataclass(frozen=True)
+class Velocity:
+    """Velocity over the ground."""
+
+    stamp_s: float
+    east_mps: float
+    north_mps: float
+
+
+@dataclass(frozen=True)
+class PatchStyle:
+    """How map patches are drawn. The defaults are those of SCOUT+ on DR(eye)VE."""
+
+    radius_m: float = 100.0
+    size_px: int = 128
+    road_width_m: float = 7.0
+    all_ways: bool = True  # footpaths and tracks as well as roads
+    crop_before_turning: bool = True  # which leaves the corners black
+    route_dots: int = 16  # the latest positions, one per frame of a clip
+    route_rate_hz: float = 25.0
+    route_dot_m: float = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that is known of the vehicle and its road at one stamp, from nothing stamped later.
+
+    `road_ahead` is (N, 2) in the vehicle frame: the likeliest road from the vehicle onward, a
+    point every `ROAD_AHEAD_STEP_M`. It is empty off the map. `junctions` is (M, 5), nearest
+    first, with `JUNCTION_FIELDS` as columns: position in the vehicle frame, distance along the
+    road, and the number of roads that join on each side. Patches are square and heading up.
+    """
+
+    stamp_s: float
+    lat: float
+    lon: float
+    east_m: float
+    north_m: float
+    yaw_rad: float
+    speed_mps: float
+    yaw_rate_radps: float
+    road_ahead: Floats
+    junctions: Floats
+    patch: Pixels | None = None
+    route_patch: Pixels | None = None
+
+    @property
+    def on_road(self) -> bool:
+        return len(self.road_ahead) > 0
+
+    @property
+    def course_deg(self) -> float:
+        return (90.0 - math.degrees(self.yaw_rad)) % 360.0

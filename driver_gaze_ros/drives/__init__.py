@@ -1,0 +1,1 @@
+"""Recorded and generated drives: bags, videos and tracks, in and out."""

@@ -1,0 +1,1 @@
+"""From camera frames to attention: clips, camera geometry, backends and peaks."""

@@ -1,0 +1,79 @@
+"""The header of a checkpoint: which network it holds and what that network consumes.
+
+A checkpoint is one safetensors file with this header, as JSON, in its metadata. Reading it
+does not import torch, so the launch and a node with a cached ONNX model start quickly.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.errors import ModelError
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "driver_gaze_ros"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a network consumes. Its `forward` takes a batch of each, by these names.
+
+    clip: (clip_length, height, width, 3) uint8 RGB, oldest first, squeezed to `frame_size`.
+    patch: (1 or 2, size, size) uint8; the second channel is the route.
+    """
+
+    frame_size: tuple[int, int] | None = None  # width, height
+    clip_length: int = 1
+    clip_rate_hz: float = 25.0
+    patch: PatchStyle | None = None
+    route: bool = False
+    motion: bool = False
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and dtype of one sample of each input."""
+        shapes: dict[str, tuple[tuple[int, ...], str]] = {}
+        if self.frame_size:
+            width, height = self.frame_size
+            shapes["clip"] = (self.clip_length, height, width, 3), "uint8"
+        if self.patch:
+            shapes["patch"] = (1 + self.route, self.patch.size_px, self.patch.size_px), "uint8"
+        return shapes
+
+
+@dataclass(frozen=True)
+class Header:
+    architecture: str
+    settings: dict[str, Any]
+    inputs: Inputs
+    notes: dict[str, Any] = field(default_factory=dict)  # data, credit, terms, figures
+
+    def to_metadata(self) -> dict[str, str]:
+        return {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise ModelError(
+            f"{path} is not a whole safetensors file ({error}). Copy or train it again."
+        ) from error
+    if _METADATA_KEY not in metadata:
+        raise ModelError(
+            f"{path} is not a driver_gaze_ros checkpoint. Use one that `driver-gaze train` wrote."
+        )
+    stored = json.loads(metadata[_METADATA_KEY])
+    if (version := stored.pop("format_version")) > FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade driver_gaze_ros."
+        )
+    inputs = stored.pop("inputs")
+    inputs["frame_size"] = inputs["frame_size"] and tuple(inputs["frame_size"])
+    inputs["patch"] = inputs["patch"] and PatchStyle(**inputs["patch"])
+    return Header(inputs=Inputs(**inputs), **stored)

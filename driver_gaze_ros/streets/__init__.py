@@ -1,0 +1,1 @@
+"""From OpenStreetMap and GPS fixes to the vehicle's context: pose, road ahead and patches."""

@@ -1,0 +1,1 @@
+"""Samples, ground truth, fitting and metrics."""
