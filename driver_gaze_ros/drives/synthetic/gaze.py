@@ -1,0 +1,92 @@
+"""A scripted driver's eyes: fixations on the road and traffic, with saccades between them."""
+
+import numpy as np
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.synthetic.camera import Camera
+from driver_gaze_ros.drives.synthetic.curves import bearing, seen_from
+from driver_gaze_ros.drives.synthetic.traffic import Trip
+
+SCENE, MIRROR, CABIN, BLINK_OR_SACCADE = range(4)
+DISTRACTION_S = 3.5
+# Directions are rightward and downward tangents from the camera's axis.
+MIRRORS = ((0.5, -0.3), (-0.78, 0.22))
+SPEEDOMETER = (-0.1, 0.44)
+WIDEST = 0.72
+
+
+def plan_distraction(
+    ego: Trip, duration_s: float, rng: np.random.Generator
+) -> tuple[float, float] | None:
+    """A span on straight road in the later part of the drive, if the drive has room for one."""
+    if duration_s < 3 * DISTRACTION_S:
+        return None
+    starts = rng.uniform(0.4 * duration_s, duration_s - DISTRACTION_S - 1.5, 24)
+    yaw = ego.pose(starts[:, None] + np.linspace(0, DISTRACTION_S + 1, 8))[..., 2]
+    start = float(starts[np.ptp(yaw, axis=1).argmin()])
+    return start, start + DISTRACTION_S
+
+
+def script_gaze(
+    times_s: Floats,
+    camera: Camera,
+    ego: Trip,
+    traffic: list[Trip],
+    distraction_s: tuple[float, float] | None,
+    fog_m: float | None,
+    rng: np.random.Generator,
+) -> Floats:
+    """u, v and the gaze code (T, 3). In fog the driver knows the road and looks past its edge."""
+    gaze = np.zeros((len(times_s), 3))
+    away_from_s, away_until_s = distraction_s or (np.inf, np.inf)
+    shop_window = np.array([rng.choice([-0.62, 0.62]), -0.12])
+    start_s = 0.0
+    while start_s <= times_s[-1]:
+        end_s = start_s + np.clip(rng.lognormal(-0.85, 0.4), 0.2, 0.9)
+        end_s = min([end_s, *(t for t in (away_from_s, away_until_s) if t > start_s)])
+        now = slice(*np.searchsorted(times_s, [start_s, end_s]))
+        poses, chance, code = ego.pose(times_s[now]), rng.random(), SCENE
+        car = _car_to_watch(ego, traffic, start_s, min(fog_m or 45.0, 45.0))
+        scatter = rng.normal(0, [0.015, 0.008])
+        if away_from_s <= start_s < away_until_s:
+            direction = shop_window + 3 * scatter
+        elif chance < 0.035:
+            direction, code = np.array(MIRRORS[rng.integers(2)]), MIRROR
+        elif chance < 0.05:
+            direction, code = np.array(SPEEDOMETER), CABIN
+        elif chance < 0.4 and car is not None:
+            direction = _towards(poses, car.pose(times_s[now]), camera.height_m - 0.9)
+        else:
+            speed_mps = np.hypot(*ego.velocity(start_s))
+            ahead_m = fog_m + 22.0 if fog_m else (6.0 + 2.8 * speed_mps) * rng.uniform(0.85, 1.2)
+            spot = ego.pose((start_s + end_s) / 2, ahead_m)
+            direction = _towards(poses, spot, camera.height_m - 0.5) + scatter
+        gaze[now, :2], gaze[now, 2] = direction, code
+        moving_s = 0.16 if rng.random() < 0.12 else 0.04  # a blink, or just the saccade
+        gaze[now, 2][times_s[now] < start_s + moving_s] = BLINK_OR_SACCADE
+        start_s = end_s
+    tremor = rng.normal(0, 0.002, (len(gaze), 2))
+    pixels = camera.centre_px + camera.focal_px * (gaze[:, :2] + tremor)
+    gaze[:, :2] = np.clip(pixels, 0, 2 * camera.centre_px)
+    return gaze
+
+
+def _towards(poses: Floats, target: Floats, drop_m: float) -> Floats:
+    """Directions (T, 2) from poses to a target below the eyes, eased to stay in the picture."""
+    gap = target[..., :2] - poses[:, :2]
+    right_rad = (poses[:, 2] - bearing(gap) + np.pi) % (2 * np.pi) - np.pi
+    right = WIDEST * np.tanh(np.tan(right_rad.clip(-1.4, 1.4)) / WIDEST)
+    return np.column_stack([right, drop_m * np.hypot(1, right) / np.hypot(*gap.T)])
+
+
+def _car_to_watch(ego: Trip, traffic: list[Trip], time_s: float, range_m: float) -> Trip | None:
+    """The nearest car ahead that is close to the ego's path, where no house hides it."""
+    pose, path = ego.pose(time_s), ego.pose(time_s + np.arange(0, 5, 0.5))[:, :2]
+    nearest = None
+    for trip in (trip for trip in traffic if trip.under_way(time_s)):
+        position = trip.pose(time_s)[:2]
+        forward, left = seen_from(pose, position)
+        in_view = 10 < forward < range_m and abs(left) < 0.5 * forward
+        if in_view and np.hypot(*(path - position).T).min() < 10:
+            nearest, range_m = trip, forward
+    return nearest

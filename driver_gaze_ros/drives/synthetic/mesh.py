@@ -1,0 +1,100 @@
+"""Flat quads, of which everything in the town is made. They wind anticlockwise from outside."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.synthetic.curves import unit
+
+
+class Label(IntEnum):
+    """Cityscapes train ids."""
+
+    ROAD = 0
+    SIDEWALK = 1
+    BUILDING = 2
+    POLE = 5
+    SIGN = 7
+    VEGETATION = 8
+    TERRAIN = 9
+    SKY = 10
+    CAR = 13
+
+
+# A mesh is one array (N, 22), a row for each quad, so that meshes join and filter in one step.
+CORNERS, NORMAL, COLOUR = slice(0, 12), slice(12, 15), slice(15, 18)
+SIZE, LABEL, GLOW, SPRITE = 18, 19, 20, 21
+
+
+def corners(mesh: Floats) -> Floats:
+    return mesh[:, CORNERS].reshape(-1, 4, 3)
+
+
+def faces(quads: Floats, colour: ArrayLike, label: Label, glow: float = 0.0) -> Floats:
+    """A mesh of quads (..., 4, 3) in one RGB colour or one each. What glows takes no shade."""
+    quads = quads.reshape(-1, 4, 3)
+    mesh = np.zeros((len(quads), 22))
+    a, b = (quads[:, 2] - quads[:, 0]).T, (quads[:, 3] - quads[:, 1]).T
+    normal = (a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]).T
+    twice_area = np.sqrt((normal**2).sum(1)) + 1e-12
+    mesh[:, CORNERS], mesh[:, NORMAL] = quads.reshape(-1, 12), normal / twice_area[:, None]
+    mesh[:, COLOUR], mesh[:, SIZE] = colour, np.sqrt(twice_area / 2)
+    mesh[:, LABEL], mesh[:, GLOW] = label, glow
+    return mesh
+
+
+def lift(points: Floats, z_m: ArrayLike) -> Floats:
+    return np.column_stack([points, np.broadcast_to(z_m, len(points))])
+
+
+def box(half_x_m: float, half_y_m: float, z_m: float, x_m: float = 0.0) -> Floats:
+    """A level rectangle (4, 3). Its sides, from the first, face -y, +x, +y and -x."""
+    signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    return lift(signs * [half_x_m, half_y_m] + [x_m, 0], z_m)
+
+
+def circle(radius_m: float, count: int = 14) -> Floats:
+    return radius_m * unit(np.linspace(0, 2 * np.pi, count, endpoint=False))
+
+
+def ribbon(lower: Floats, upper: Floats) -> Floats:
+    """The quads between two lines (N, 3)."""
+    return np.stack([lower[:-1], lower[1:], upper[1:], upper[:-1]], axis=1)
+
+
+def loft(*rings: Floats) -> Floats:
+    """The skin (levels, sides, 4, 3) over closed rings, given from the bottom up."""
+    closed = [np.vstack([ring, ring[0]]) for ring in rings]
+    return np.stack([ribbon(closed[k], closed[k + 1]) for k in range(len(rings) - 1)])
+
+
+def cap(ring: Floats) -> Floats:
+    """The quads that fill a convex ring."""
+    half = (len(ring) + 1) // 2
+    return ribbon(ring[:half], ring[::-1][:half])
+
+
+def panel(quad: Floats, u: ArrayLike, v: ArrayLike, width: float, height: float) -> Floats:
+    """Patches of a quad, centred on each pair of `u` across and `v` up. All are fractions."""
+    across = np.reshape(u, (1, -1, 1, 1)) + width / 2 * np.array([[-1], [1], [1], [-1]])
+    up = np.reshape(v, (-1, 1, 1, 1)) + height / 2 * np.array([[-1], [-1], [1], [1]])
+    low, high = quad[0] + across * (quad[1] - quad[0]), quad[3] + across * (quad[2] - quad[3])
+    return (low + up * (high - low)).reshape(-1, 4, 3)
+
+
+def place(points: Floats, pose: Floats) -> Floats:
+    """Points (..., 3) of a model, moved to a pose: east, north and yaw."""
+    cos, sin = np.cos(pose[2]), np.sin(pose[2])
+    turned = points.reshape(-1, 3) @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    return (turned + np.append(pose[:2], 0)).reshape(points.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Quads in the order they are painted, and clouds of points whose hulls cast the shadow."""
+
+    mesh: Floats
+    solids: list[Floats]
