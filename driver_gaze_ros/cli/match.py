@@ -1,0 +1,44 @@
+"""`driver-gaze match`."""
+
+import csv
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from driver_gaze_ros.cli.app import MAP_HELP, Force, app, console, progress_bar
+from driver_gaze_ros.outputs import staged
+
+COLUMNS = ("time", "lat", "lon", "course_deg", "on_road")
+
+
+@app.command()
+def match(
+    track: Annotated[Path, typer.Argument(help="A GPX file, or a CSV file of time, lat, lon.")],
+    map_path: Annotated[Path, typer.Option("--map", help=MAP_HELP)],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
+    force: Force = False,
+) -> None:
+    """Place each fix of a track on its road, as the vehicle would: knowing no later fix."""
+    from driver_gaze_ros.drives.tracks import read_track
+    from driver_gaze_ros.streets.load import load_map
+    from driver_gaze_ros.streets.tracker import Tracker
+
+    with staged(output, force=force) as draft, draft.open("w", newline="") as file:
+        fixes = read_track(track)
+        tracker = Tracker(load_map(map_path))
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(COLUMNS)
+        on_road = 0
+        with progress_bar() as progress:
+            for fix in progress.track(fixes, description="Matching"):
+                tracker.add_fix(fix)
+                if (now := tracker.context(fix.stamp_s)) is None:
+                    writer.writerow((fix.stamp_s, "", "", "", 0))
+                    continue
+                place = f"{now.lat:.8f}", f"{now.lon:.8f}", round(now.course_deg, 1) % 360
+                writer.writerow((fix.stamp_s, *place, int(now.on_road)))
+                on_road += now.on_road
+    console.print(f"Wrote {output}: {on_road} of {len(fixes)} fixes are on a road.")
+    if not on_road:
+        console.print(*tracker.warnings(), style="yellow")

@@ -1,0 +1,131 @@
+"""All that is known after one measurement. Estimates never change: each gives rise to the next."""
+
+import math
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from driver_gaze_ros.streets.graph import RoadGraph
+from driver_gaze_ros.streets.heading import Heading
+from driver_gaze_ros.streets.jitter import Jitter
+from driver_gaze_ros.streets.matcher import Belief, match
+from driver_gaze_ros.streets.motion import POSITION, VELOCITY, VELOCITY_SIGMA_MPS, Motion
+from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.route import Route, plan_route
+from driver_gaze_ros.streets.velocity_check import VelocityCheck
+
+STALE_S = 4.0
+MAX_RECKONING_S = 180.0  # on velocity alone
+JUMP_M = 30.0  # and five deviations of the predicted position
+JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
+MATCH_STEP_M = 2.0
+MATCH_STEP_S = 0.45
+
+
+class Placement(NamedTuple):
+    """The matcher's latest verdict. `route` is None off the roads."""
+
+    stamp_s: float
+    belief: Belief
+    route: Route | None
+    along_m: float
+
+
+class Estimate(NamedTuple):
+    motion: Motion
+    heading: Heading
+    jitter: Jitter
+    velocity_check: VelocityCheck
+    fix_stamp_s: float  # of the last fix that was believed
+    true_east: complex  # see Projection.true_east
+    placement: Placement | None = None
+    jumped: bool = False  # the last fix was not believed
+
+    @property
+    def position(self) -> complex:
+        return self.motion.mean.position if self.heading.rest is None else self.heading.rest
+
+    def is_fresh(self, stamp_s: float) -> bool:
+        return (
+            stamp_s - self.motion.stamp_s <= STALE_S
+            and stamp_s - self.fix_stamp_s <= MAX_RECKONING_S
+        )
+
+
+class Estimator:
+    """Turns an estimate and a measurement, in the map's plane, into the next estimate."""
+
+    def __init__(self, road_map: RoadMap | None) -> None:
+        self._graph = RoadGraph(road_map) if road_map else None
+        self._route = lru_cache(64)(partial(plan_route, self._graph))
+
+    def with_fix(
+        self, old: Estimate | None, stamp_s: float, position: complex, true_east: complex
+    ) -> Estimate:
+        if old is None:
+            return self._start(stamp_s, position, true_east, Jitter(), VelocityCheck())
+        sigma_m = old.jitter.sigma_m
+        check = old.velocity_check.add_fix(stamp_s, position, sigma_m)
+        motion = old.motion
+        if old.velocity_check.trusted and not check.trusted:
+            # The velocity has misled the filter, so start again from the fix before this one.
+            motion = Motion.start(*old.jitter.recent[-1], sigma_m)
+        motion = motion.predict(stamp_s)
+
+        surprise_m = abs(position - motion.mean.position)
+        if surprise_m > JUMP_M + 5 * math.hypot(motion.sigma(POSITION), sigma_m):
+            if old.jumped and stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S:
+                return self._start(
+                    stamp_s, position, true_east, old.jitter, check, old.heading.yaw_rad
+                )
+            return old._replace(velocity_check=check, jumped=True)
+
+        jitter = old.jitter.add(stamp_s, position)
+        motion = motion.correct(POSITION, position, jitter.sigma_m)
+        heading = old.heading.follow(motion, jitter.sigma_m)
+        return self._place(
+            Estimate(motion, heading, jitter, check, stamp_s, true_east, old.placement)
+        )
+
+    def with_velocity(self, old: Estimate, stamp_s: float, ground_velocity: complex) -> Estimate:
+        velocity = ground_velocity * old.true_east
+        new = old._replace(velocity_check=old.velocity_check.add_velocity(stamp_s, velocity))
+        if not (new.velocity_check.trusted and old.is_fresh(stamp_s)):
+            return new
+        motion = old.motion.predict(stamp_s).correct(VELOCITY, velocity, VELOCITY_SIGMA_MPS)
+        new = new._replace(motion=motion, heading=old.heading.follow(motion, old.jitter.sigma_m))
+        # Matching is left to the fixes for as long as they come.
+        return self._place(new) if stamp_s - old.fix_stamp_s > 1.5 else new
+
+    def _start(
+        self,
+        stamp_s: float,
+        position: complex,
+        true_east: complex,
+        jitter: Jitter,
+        check: VelocityCheck,
+        yaw_rad: float = 0.0,
+    ) -> Estimate:
+        motion = Motion.start(stamp_s, position, jitter.sigma_m)
+        jitter = jitter._replace(recent=((stamp_s, position),))
+        return self._place(
+            Estimate(motion, Heading(stamp_s, yaw_rad), jitter, check, stamp_s, true_east)
+        )
+
+    def _place(self, estimate: Estimate) -> Estimate:
+        """Match, once the vehicle has moved enough to say something new about its road."""
+        last, stamp_s, position = estimate.placement, estimate.motion.stamp_s, estimate.position
+        if self._graph is None or (
+            last
+            and (
+                abs(position - last.belief.position) < MATCH_STEP_M
+                or stamp_s - last.stamp_s < MATCH_STEP_S
+            )
+        ):
+            return estimate
+        before = last.belief if last else None
+        belief = match(self._graph, before, position, reversing=estimate.heading.reversing)
+        route, along_m = None, 0.0
+        if best := belief.best:
+            route = self._route(best.trail)
+            along_m = route.start_m + best.along_m
+        return estimate._replace(placement=Placement(stamp_s, belief, route, along_m))

@@ -1,0 +1,89 @@
+"""Downloading a map with OSMnx. Nothing that runs in a vehicle imports this."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, TimeoutError
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+
+import numpy as np
+import osmnx
+import shapely
+
+from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.streets.load import load_map
+from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.ways import TAG_KEYS
+
+MAX_AREA_KM2 = 2500.0
+_INSTEAD = "download an .osm.pbf extract of the region and give it to 'driver-gaze map build'"
+
+
+def surroundings(places: Sequence[tuple[float, float]], radius_m: float) -> shapely.Polygon:
+    """All within a radius of one (lat, lon), or of the path through several, as lon and lat."""
+    lat, lon = np.array(places).T
+    projection = Projection.around(lat, lon)
+    xy_m = np.column_stack(projection.to_metres(lat, lon))
+    path = shapely.LineString(xy_m) if len(xy_m) > 1 else shapely.Point(xy_m[0])
+    outline = path.simplify(radius_m / 20).buffer(radius_m, quad_segs=6).exterior
+    lat, lon = projection.to_degrees(*shapely.get_coordinates(outline).T)
+    return shapely.Polygon(np.column_stack((lon, lat)))
+
+
+def fetch_map(
+    area: shapely.Polygon | str,
+    *,
+    timeout_s: float,
+    overpass_url: str | None = None,
+    nominatim_url: str | None = None,
+) -> RoadMap:
+    """The roads and paths of a polygon in lon and lat, or of a named place."""
+    settings = osmnx.settings
+    settings.overpass_url = overpass_url or settings.overpass_url
+    settings.nominatim_url = nominatim_url or settings.nominatim_url
+    settings.useful_tags_way = list(TAG_KEYS)
+    settings.use_cache = False  # or it would leave a folder wherever the command is run
+    settings.doh_url_template = None  # tell no third party which server is asked
+    settings.overpass_rate_limit = overpass_url is None  # only the public server hands out slots
+
+    result: Future[RoadMap] = Future()
+
+    def download() -> None:
+        try:
+            result.set_result(_download(area))
+        except Exception as error:
+            result.set_exception(error)
+
+    # OSMnx retries a busy server for ever, so it runs in a thread that can be left behind.
+    Thread(target=download, daemon=True).start()
+    try:
+        return result.result(timeout_s)
+    except TimeoutError:
+        cause = f"the server is busy or absent, and sent none within {timeout_s:g} s"
+    except OSError as error:
+        cause = f"the server cannot be reached ({type(error).__name__})"
+    except (ValueError, TypeError) as error:  # OSMnx's errors, and a place that has no outline
+        cause = str(error).rstrip(".")
+    raise MapError(f"No map was fetched: {cause}. Check the area and try again, or {_INSTEAD}.")
+
+
+def _download(area: shapely.Polygon | str) -> RoadMap:
+    polygon = osmnx.geocode_to_gdf(area).union_all() if isinstance(area, str) else area
+    west, _, east, _ = polygon.bounds
+    if east - west > 180:
+        raise MapError(f"An area across the date line cannot be fetched: {_INSTEAD}.")
+    if (area_km2 := osmnx.projection.project_geometry(polygon)[0].area / 1e6) > MAX_AREA_KM2:
+        raise MapError(
+            f"The area is {area_km2:,.0f} km², and the limit is {MAX_AREA_KM2:,.0f} km². "
+            f"Choose a smaller one, or {_INSTEAD}."
+        )
+    graph = osmnx.graph_from_polygon(
+        polygon, network_type="all", simplify=False, retain_all=True, truncate_by_edge=True
+    )
+    # Left to itself, OSMnx would merge a street with the footpath that continues it.
+    graph = osmnx.simplify_graph(graph, edge_attrs_differ=["osmid"], remove_rings=False)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "download.graphml")
+        osmnx.save_graphml(graph, path)
+        return load_map(path)

@@ -1,0 +1,55 @@
+"""Which way the vehicle faces. That is not always the way it moves: it stands, and it reverses."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+from driver_gaze_ros.streets.geometry import wrap_rad
+from driver_gaze_ros.streets.motion import TIGHTEST_TURN_M, VELOCITY, Motion
+
+CRAWL_MPS = 0.3
+REST_RADIUS_M = 1.0  # and four times the jitter
+REST_MEMORY_S = 8.0
+MAX_REVERSE_MPS = 4.0  # going backward faster or farther than this means that it has turned round
+MAX_REVERSE_M = 40.0
+
+
+class Heading(NamedTuple):
+    stamp_s: float
+    yaw_rad: float = 0.0
+    sure: bool = False  # it has been faster than any car reverses, so front and back are known
+    reversed_m: float = 0.0
+    rest: complex | None = None  # where it stands, if it does
+    rested_s: float = 0.0
+
+    @property
+    def reversing(self) -> bool:
+        return self.reversed_m > 0
+
+    def follow(self, motion: Motion, jitter_m: float) -> "Heading":
+        elapsed_s = motion.stamp_s - self.stamp_s
+        position, velocity, _ = motion.mean
+        speed_mps = abs(velocity)
+        noise_mps = min(motion.sigma(VELOCITY), jitter_m)  # a second's worth of jitter, at most
+        held = self._replace(stamp_s=motion.stamp_s)
+
+        if self.rest is None:
+            if speed_mps < CRAWL_MPS + noise_mps:
+                return held._replace(rest=position, rested_s=0.0)
+        elif (
+            abs(position - self.rest) < REST_RADIUS_M + 4 * jitter_m
+            and speed_mps < CRAWL_MPS + 4 * noise_mps
+        ):
+            rested_s = min(self.rested_s + elapsed_s, REST_MEMORY_S)
+            share = elapsed_s / (rested_s + elapsed_s) if elapsed_s else 0.0
+            return held._replace(rest=self.rest + share * (position - self.rest), rested_s=rested_s)
+
+        course_rad, step_m = cmath.phase(velocity), speed_mps * elapsed_s
+        fast = speed_mps > MAX_REVERSE_MPS + 2 * noise_mps
+        if fast or not self.sure or self.reversed_m > MAX_REVERSE_M:
+            return Heading(motion.stamp_s, course_rad, sure=fast)
+        backward = math.cos(course_rad - self.yaw_rad) < 0
+        turn_rad = wrap_rad(course_rad + math.pi * backward - self.yaw_rad)
+        limit_rad = step_m / TIGHTEST_TURN_M
+        yaw_rad = wrap_rad(self.yaw_rad + max(-limit_rad, min(limit_rad, turn_rad)))
+        return Heading(motion.stamp_s, yaw_rad, True, self.reversed_m + step_m if backward else 0.0)

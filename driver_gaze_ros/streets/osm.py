@@ -1,0 +1,39 @@
+"""Reading OpenStreetMap's own formats, XML and PBF."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import osmium
+
+from driver_gaze_ros.streets.ways import TAG_KEYS, Node, Way, is_way, make_way
+
+
+def read_osm(path: Path) -> Iterator[Way]:
+    """The file's roads and paths. A way that the extract has clipped gives the parts it kept.
+
+    Two passes, because osmium's one-pass index loses the negative ids that editors write and
+    the nodes that Overpass lists after their ways.
+    """
+    outlines = [
+        ([node.ref for node in way.nodes], tags)
+        for way in _scan(path, osmium.osm.WAY).with_filter(osmium.filter.KeyFilter("highway"))
+        if is_way(tags := {key: way.tags[key] for key in TAG_KEYS if key in way.tags})
+        and way.visible
+    ]
+    wanted = {node_id for node_ids, _ in outlines for node_id in node_ids}
+    nodes = {
+        node.id: Node(node.id, node.lat, node.lon)
+        for node in _scan(path, osmium.osm.NODE)
+        if node.id in wanted and node.location.valid()
+    }
+    for node_ids, tags in outlines:
+        for kept, part in groupby(node_ids, nodes.__contains__):
+            if kept:
+                yield make_way([nodes[node_id] for node_id in part], tags)
+
+
+def _scan(path: Path, kind: Any) -> Any:
+    # An absolute path, because osmium would download a name that looks like a URL.
+    return osmium.FileProcessor(path.absolute(), kind)

@@ -1,0 +1,89 @@
+"""The pose at any moment: the last estimate, carried forward along the matched road."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driver_gaze_ros.context import (
+    JUNCTION_FIELDS,
+    ROAD_AHEAD_LENGTH_M,
+    ROAD_AHEAD_STEP_M,
+    Floats,
+)
+from driver_gaze_ros.streets.estimate import Estimate
+from driver_gaze_ros.streets.geometry import as_xy, turn_rad, wrap_rad
+from driver_gaze_ros.streets.motion import ACCELERATION_MPS2, VELOCITY, Kinematics
+from driver_gaze_ros.streets.route import Route
+
+ROAD_SIGMA_RAD = 0.1  # of a vehicle's heading about its road's
+SMOOTHING_M = 8.0  # cars round off the corners that maps draw
+RATE = 1.0
+_AHEAD_M = np.arange(0.0, ROAD_AHEAD_LENGTH_M + 1, ROAD_AHEAD_STEP_M)
+
+
+class Pose(NamedTuple):
+    position: complex
+    yaw_rad: float
+    speed_mps: float  # negative in reverse
+    yaw_rate_radps: float
+    route: Route | None = None
+    along_m: float = 0.0
+
+    def road_ahead(self) -> Floats:
+        """(N, 2), as in `Context`."""
+        if self.route is None:
+            return np.empty((0, 2))
+        along_m = self.along_m + _AHEAD_M
+        return self._seen(self.route, along_m[along_m <= self.route.line.length_m])
+
+    def junctions(self) -> Floats:
+        """(M, 5), as in `Context`."""
+        if self.route is None:
+            return np.empty((0, len(JUNCTION_FIELDS)))
+        span_m = self.along_m, self.along_m + ROAD_AHEAD_LENGTH_M
+        ahead = self.route.junctions[slice(*self.route.junctions[:, 0].searchsorted(span_m))]
+        return np.hstack((self._seen(self.route, ahead[:, 0]), ahead - (self.along_m, 0, 0)))
+
+    def _seen(self, route: Route, along_m: Floats) -> Floats:
+        return as_xy((route.line.at(along_m) - self.position) * cmath.rect(1, -self.yaw_rad))
+
+
+def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
+    motion, heading, placement = estimate.motion, estimate.heading, estimate.placement
+    elapsed_s = stamp_s - motion.stamp_s
+    now = motion.mean.after(elapsed_s) if heading.rest is None else Kinematics(heading.rest)
+    free = Pose(
+        position=now.position,
+        yaw_rad=wrap_rad(heading.yaw_rad + turn_rad(motion.mean.velocity, now.velocity)),
+        speed_mps=-abs(now.velocity) if heading.reversing else abs(now.velocity),
+        yaw_rate_radps=now.yaw_rate_radps,
+    )
+    if placement is None or placement.route is None:
+        return free
+
+    line = placement.route.line
+    moved = now.position - placement.belief.position
+    along_m = placement.along_m + (moved * cmath.rect(1, -free.yaw_rad)).real
+    along_m = min(max(along_m, 0.0), line.length_m)
+    behind, here, ahead = line.at((along_m - SMOOTHING_M, along_m, along_m + SMOOTHING_M)).tolist()
+    road_rate_radps = free.speed_mps * turn_rad(here - behind, ahead - here) / SMOOTHING_M
+
+    # Weigh the filter's direction against the road's. The slower the vehicle and the older the
+    # last measurement, the more the road counts; a road that points elsewhere counts for little.
+    sigma_mps = motion.sigma(VELOCITY) + ACCELERATION_MPS2 * elapsed_s / 2
+    disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - free.yaw_rad)
+    road_sigma_mps = free.speed_mps * math.hypot(ROAD_SIGMA_RAD, DIS * disagreement_rad)
+    share = sigma_mps**2 / (sigma_mps**2 + road_sigma_mps**2)
+    return Pose(
+        position=here,
+        yaw_rad=wrap_rad(free.yaw_rad + share * disagreement_rad),
+        speed_mps=free.speed_mps,
+        yaw_rate_radps=free.yaw_rate_radps + RATE * share * (road_rate_radps - free.yaw_rate_radps),
+        route=placement.route,
+        along_m=along_m,
+    )
+
+
+DIS = 1.0

@@ -1,0 +1,41 @@
+"""Between degrees and a flat frame in metres."""
+
+from typing import Any
+
+import numpy as np
+from pyproj import Geod, Proj
+
+from driver_gaze_ros.context import Floats
+
+_EARTH = Geod(ellps="WGS84")
+_STEP_DEG = 1e-4
+
+
+class Projection:
+    """A stereographic plane that touches the Earth at `lat`, `lon`.
+
+    It keeps angles and, unlike UTM, has no zone edges and no seam at the date line.
+    Both conversions take numbers or arrays.
+    """
+
+    def __init__(self, lat: float, lon: float) -> None:
+        self.lat, self.lon = float(lat), float(lon)
+        self._proj = Proj(proj="stere", lat_0=self.lat, lon_0=self.lon, ellps="WGS84")
+
+    @classmethod
+    def around(cls, lat: Floats, lon: Floats) -> "Projection":
+        """Centred on the points, even where they straddle the date line."""
+        return cls(float(lat.mean()), float(np.angle(np.exp(1j * np.radians(lon)).sum(), deg=True)))
+
+    def to_metres(self, lat: Any, lon: Any) -> tuple[Any, Any]:
+        return self._proj(lon, lat)
+
+    def to_degrees(self, east: Any, north: Any) -> tuple[Any, Any]:
+        lon, lat = self._proj(east, north, inverse=True)
+        return lat, lon
+
+    def true_east(self, lat: float, lon: float) -> complex:
+        """One metre due east at a place, in this plane: 1 at the centre, and slowly turning."""
+        _, _, step_m = _EARTH.inv(lon, lat, lon + _STEP_DEG, lat)
+        step = complex(*self.to_metres(lat, lon + _STEP_DEG)) - complex(*self.to_metres(lat, lon))
+        return step / step_m

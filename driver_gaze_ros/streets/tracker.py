@@ -1,0 +1,164 @@
+"""The one door to this package: fixes and velocities go in, the context at any stamp comes out."""
+
+import cmath
+import math
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from driver_gaze_ros.context import Context, Fix, PatchStyle, Velocity
+from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator
+from driver_gaze_ros.streets.geometry import Points, wrap_rad
+from driver_gaze_ros.streets.patches import PatchPainter
+from driver_gaze_ros.streets.pose import pose_at
+from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
+
+HISTORY = 2048  # measurements, and so how far back `context` can look
+MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
+MAX_SIGMA_M = 100.0
+
+
+class _Entry(NamedTuple):
+    measurement: Fix | Velocity
+    estimate: Estimate | None
+
+
+_stamp_s = attrgetter("measurement.stamp_s")
+
+
+class Tracker:
+    """Follows one vehicle.
+
+    Measurements are kept in the order of their stamps, each with the estimate that it led to. So
+    the context at a stamp depends neither on later measurements, nor on how the fixes and the
+    velocities interleaved on arrival, nor on what has been asked before.
+    """
+
+    def __init__(self, road_map: RoadMap | None, style: PatchStyle = PatchStyle()) -> None:  # noqa: B008
+        self._road_map, self._style = road_map, style
+        self._estimator = Estimator(road_map)
+        self._painter = PatchPainter(road_map, style)
+        self._projection = road_map.projection if road_map else Projection(0.0, 0.0)
+        self._history: list[_Entry] = []
+        self._last_fix_s = self._last_velocity_s = -math.inf
+        self._fix_unusable = self._velocity_out_of_step = False
+
+    def add_fix(self, fix: Fix) -> None:
+        self._fix_unusable = not is_usable(fix)
+        if self._fix_unusable or 0 <= self._last_fix_s - fix.stamp_s <= MAX_DISORDER_S:
+            return
+        if not self._history or fix.stamp_s < self._last_fix_s:
+            self._history.clear()
+            self._last_velocity_s = -math.inf
+            if self._road_map is None:
+                self._projection = Projection(fix.lat, fix.lon)
+        self._last_fix_s = fix.stamp_s
+        self._insert(fix)
+
+    def add_velocity(self, velocity: Velocity) -> None:
+        speed_mps = math.hypot(velocity.east_mps, velocity.north_mps)
+        if not (self._history and speed_mps < TOP_SPEED_MPS):
+            return
+        lead_s = velocity.stamp_s - _stamp_s(self._history[-1])
+        self._velocity_out_of_step = not -MAX_DISORDER_S <= lead_s <= STALE_S
+        if not self._velocity_out_of_step and velocity.stamp_s > self._last_velocity_s:
+            self._last_velocity_s = velocity.stamp_s
+            self._insert(velocity)
+
+    def context(self, stamp_s: float, *, patches: bool = False) -> Context | None:
+        """None before the first fix, and when the latest measurements are too old to go on."""
+        estimate = self._estimate_at(stamp_s)
+        if estimate is None:
+            return None
+        pose = pose_at(estimate, stamp_s)
+        lat, lon = self._projection.to_degrees(pose.position.real, pose.position.imag)
+        patch = route_patch = None
+        if patches:
+            patch = self._painter.roads(pose.position, pose.yaw_rad)
+            route_patch = self._painter.dots(self._trace(stamp_s), pose.position, pose.yaw_rad)
+        return Context(
+            stamp_s=stamp_s,
+            lat=lat,
+            lon=lon,
+            east_m=pose.position.real,
+            north_m=pose.position.imag,
+            yaw_rad=wrap_rad(pose.yaw_rad - cmath.phase(estimate.true_east)),
+            speed_mps=pose.speed_mps / abs(estimate.true_east),
+            yaw_rate_radps=pose.yaw_rate_radps,
+            road_ahead=pose.road_ahead(),
+            junctions=pose.junctions(),
+            patch=patch,
+            route_patch=route_patch,
+        )
+
+    def warnings(self) -> list[str]:
+        """What is wrong as of the latest measurement, in a user's words."""
+        troubles = {
+            "The latest fix has no usable position and is ignored.": self._fix_unusable,
+            "The velocity is ignored: its stamps are seconds away from those of the fixes.": (
+                self._velocity_out_of_step
+            ),
+        }
+        if self._history and (latest := self._history[-1].estimate):
+            off_road = latest.placement is not None and latest.placement.route is None
+            covered = self._road_map and self._road_map.covers(
+                latest.position.real, latest.position.imag
+            )
+            troubles |= {
+                "The position is outside the map. Get one with 'driver-gaze map fetch'.": (
+                    off_road and not covered
+                ),
+                "The position is not on any road of the map.": off_road and bool(covered),
+                "The position jumped, and the latest fix is ignored.": latest.jumped,
+                "The velocity contradicts the fixes and is ignored. It must be east-north-up, "
+                "in m/s.": not latest.velocity_check.trusted,
+                "There are no fixes, so the position is reckoned from the velocity.": (
+                    latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
+                    and latest.is_fresh(_stamp_s(self._history[-1]))
+                ),
+            }
+        return [message for message, present in troubles.items() if present]
+
+    def _insert(self, measurement: Fix | Velocity) -> None:
+        """File a measurement by its stamp, a velocity before a fix, and redo any that follow."""
+        bisect = bisect_right if isinstance(measurement, Fix) else bisect_left
+        place = bisect(self._history, measurement.stamp_s, key=_stamp_s)
+        pending = [measurement, *(entry.measurement for entry in self._history[place:])]
+        del self._history[place:]
+        estimate = self._history[-1].estimate if self._history else None
+        for item in pending:
+            if isinstance(item, Fix):
+                position = complex(*self._projection.to_metres(item.lat, item.lon))
+                true_east = self._projection.true_east(item.lat, item.lon)
+                estimate = self._estimator.with_fix(estimate, item.stamp_s, position, true_east)
+            elif estimate is not None:
+                velocity = complex(item.east_mps, item.north_mps)
+                estimate = self._estimator.with_velocity(estimate, item.stamp_s, velocity)
+            self._history.append(_Entry(item, estimate))
+        del self._history[:-HISTORY]
+
+    def _estimate_at(self, stamp_s: float) -> Estimate | None:
+        known = bisect_right(self._history, stamp_s, key=_stamp_s)
+        estimate = self._history[known - 1].estimate if known else None
+        return estimate if estimate is not None and estimate.is_fresh(stamp_s) else None
+
+    def _trace(self, stamp_s: float) -> Points:
+        """The positions at the stamps of a clip that ends now, each as it was known then."""
+        stamps_s = (stamp_s - n / self._style.route_rate_hz for n in range(self._style.route_dots))
+        known = ((self._estimate_at(then_s), then_s) for then_s in stamps_s)
+        return np.array([pose_at(e, then_s).position for e, then_s in known if e], complex)
+
+
+def is_usable(fix: Fix) -> bool:
+    """Receivers without a position report NaN, 0/0 or a huge deviation."""
+    return (
+        math.isfinite(fix.stamp_s)
+        and abs(fix.lat) < 90
+        and abs(fix.lon) <= 360
+        and (fix.lat, fix.lon) != (0, 0)
+        and not (fix.sigma_m or 0.0) > MAX_SIGMA_M
+    )

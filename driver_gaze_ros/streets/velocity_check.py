@@ -1,0 +1,52 @@
+"""Whether the velocity topic tells the same story as the fixes.
+
+Some receivers publish it in the body frame, in other units, or as zeros.
+"""
+
+import math
+from typing import NamedTuple
+
+MAX_GAP_S = 2.5
+MEMORY_S = 3.0
+TOLERANCE_SHARE = 0.25  # of the distance driven
+TOLERANCE_M = 2.0  # and five times the jitter
+TOP_SPEED_MPS = 100.0
+
+
+class VelocityCheck(NamedTuple):
+    trusted: bool = True
+    stamp_s: float = -math.inf
+    velocity: complex = 0j
+    odometer: complex = 0j  # the velocity's integral
+    last_fix: tuple[float, complex, complex] | None = None  # stamp, position, odometer
+    error: complex = 0j  # by which the integral has lately missed the fixes
+    driven_m: float = 0.0  # over the same time
+
+    def add_velocity(self, stamp_s: float, velocity: complex) -> "VelocityCheck":
+        elapsed_s = stamp_s - self.stamp_s
+        if elapsed_s > MAX_GAP_S:
+            return VelocityCheck(self.trusted, stamp_s, velocity)
+        odometer = self.odometer + (self.velocity + velocity) / 2 * elapsed_s
+        return self._replace(stamp_s=stamp_s, velocity=velocity, odometer=odometer)
+
+    def add_fix(self, stamp_s: float, position: complex, jitter_m: float) -> "VelocityCheck":
+        if stamp_s - self.stamp_s > MAX_GAP_S:
+            return self
+        odometer = self.odometer + self.velocity * (stamp_s - self.stamp_s)
+        noted = self._replace(last_fix=(stamp_s, position, odometer))
+        if self.last_fix is None:
+            return noted
+        then_s, then_position, then_odometer = self.last_fix
+        moved, reckoned = position - then_position, odometer - then_odometer
+        tolerance_m = TOLERANCE_M + 5 * jitter_m
+        if abs(moved) > TOP_SPEED_MPS * (stamp_s - then_s) + tolerance_m:
+            return noted  # the fix is at fault
+
+        kept = math.exp((then_s - stamp_s) / MEMORY_S)
+        error = kept * self.error + moved - reckoned
+        driven_m = kept * self.driven_m + abs(reckoned)
+        if self.trusted:
+            trusted = abs(error) < tolerance_m + TOLERANCE_SHARE * driven_m
+        else:  # any velocity agrees at a standstill, so only driving can clear its name
+            trusted = abs(error) < TOLERANCE_SHARE * (driven_m - tolerance_m)
+        return noted._replace(trusted=trusted, error=error, driven_m=driven_m)
