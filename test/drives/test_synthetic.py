@@ -130,7 +130,9 @@ def test_in_fog_gaze_swings_toward_a_bend_that_the_camera_cannot_see():
     hidden_bend = attentive & (np.abs(seen) < 15) & (np.abs(unseen) > 70)
     assert hidden_bend.sum() > RATE_HZ
     assert np.median(left[hidden_bend] * np.sign(unseen[hidden_bend])) > 0.15
-    assert drive.render(int(hidden_bend.argmax()))[80:92, 140:180].std(axis=(0, 1)).max() < 3
+    index = int(hidden_bend.argmax())
+    assert drive.render(index)[80:92, 140:180].std(axis=(0, 1)).max() < 3
+    assert (drive.labels(index)[80:92, 150:170] == Label.SKY).all()
     ends = [node for tags, ids, _ in ways(drive) if "lanes" in tags for node in (ids[0], ids[-1])]
     assert max(map(ends.count, ends)) == 2
 
@@ -144,7 +146,7 @@ def test_nobody_drives_through_anybody(seed):
     for time_s in np.arange(0.1, 40, 0.5):
         poses = [trip.pose(time_s) for trip in trips if trip.under_way(time_s)]
         spines = [
-            shapely.LineString([x, y] + np.outer([-1.4, 1.4], [np.cos(yaw), np.sin(yaw)]))
+            shapely.LineString([(x + m * np.cos(yaw), y + m * np.sin(yaw)) for m in (-1.4, 1.4)])
             for x, y, yaw in poses
         ]
         assert shapely.distance(*np.array(list(combinations(spines, 2))).T).min() > 2

@@ -58,9 +58,10 @@ def script_gaze(
             direction = _towards(poses, car.pose(times_s[now]), camera.height_m - 0.9)
         else:
             speed_mps = np.hypot(*ego.velocity(start_s))
-            ahead_m = fog_m + 22.0 if fog_m else (6.0 + 2.8 * speed_mps) * rng.uniform(0.85, 1.2)
+            ahead_m = fog_m + 22.0 if fog_m else (5.0 + 2.4 * speed_mps) * rng.uniform(0.85, 1.2)
             spot = ego.pose((start_s + end_s) / 2, ahead_m)
             direction = _towards(poses, spot, camera.height_m - 0.5) + scatter
+            direction[:, 0] = WIDEST * np.tanh(direction[:, 0] / WIDEST)  # stay in the picture
         gaze[now, :2], gaze[now, 2] = direction, code
         moving_s = 0.16 if rng.random() < 0.12 else 0.04  # a blink, or just the saccade
         gaze[now, 2][times_s[now] < start_s + moving_s] = BLINK_OR_SACCADE
@@ -72,11 +73,11 @@ def script_gaze(
 
 
 def _towards(poses: Floats, target: Floats, drop_m: float) -> Floats:
-    """Directions (T, 2) from poses to a target below the eyes, eased to stay in the picture."""
+    """Directions (T, 2) from poses to a target `drop_m` below the camera."""
     gap = target[..., :2] - poses[:, :2]
     right_rad = (poses[:, 2] - bearing(gap) + np.pi) % (2 * np.pi) - np.pi
-    right = WIDEST * np.tanh(np.tan(right_rad.clip(-1.4, 1.4)) / WIDEST)
-    return np.column_stack([right, drop_m * np.hypot(1, right) / np.hypot(*gap.T)])
+    right = np.tan(right_rad.clip(-1.4, 1.4))
+    return np.column_stack([right, drop_m / np.hypot(*gap.T)])
 
 
 def _car_to_watch(ego: Trip, traffic: list[Trip], time_s: float, range_m: float) -> Trip | None:

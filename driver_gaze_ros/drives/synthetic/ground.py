@@ -7,12 +7,12 @@ import shapely
 
 from driver_gaze_ros.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import offset, section
-from driver_gaze_ros.drives.synthetic.mesh import NORMAL, Label, faces, lift, panel, ribbon
+from driver_gaze_ros.drives.synthetic.mesh import AREA, NORMAL, Label, faces, lift, panel, ribbon
 from driver_gaze_ros.drives.synthetic.town import LANE_M, RING_M, Town
 
 PAVEMENT_M = 3.0
 KERB_M = 0.13
-ISLAND_M = RING_M - 3.6
+ISLAND_M = RING_M - 2.8
 CORNER_M = 7.0
 PAINT, STONE, GRASS = (222, 222, 214), np.array([172, 166, 156]), (94, 118, 62)
 
@@ -21,7 +21,7 @@ def carriageway(town: Town) -> shapely.Polygon:
     """All the asphalt, with its corners rounded as kerbs are."""
     middles = [shapely.Point(town.position(cell)) for cell in town.roundabouts]
     parts = [shapely.LineString(s.centre).buffer(s.half_width_m) for s in town.streets.values()]
-    road = shapely.union_all(parts + [middle.buffer(RING_M + 4) for middle in middles])
+    road = shapely.union_all(parts + [middle.buffer(RING_M + 3.6) for middle in middles])
     islands = shapely.union_all([middle.buffer(ISLAND_M) for middle in middles])
     return road.buffer(CORNER_M).buffer(-CORNER_M).difference(islands).simplify(0.04)
 
@@ -33,6 +33,8 @@ def build_ground(town: Town, road: shapely.Polygon) -> Floats:
     layers = [_band(kerb, 0, 5.0) for kerb in kerbs]
     layers += [_band(s.centre, -s.half_width_m, s.half_width_m) for s in town.streets.values()]
     parts = [faces(quads, asphalt, Label.ROAD) for quads in layers]
+    for part in parts:
+        part[:, AREA] *= 20  # so that far asphalt is not dropped as a speck, baring grass
     parts += [faces(_band(kerb, 0, 0.3), asphalt * 0.86, Label.ROAD) for kerb in kerbs]
     parts += [faces(quads, PAINT, Label.ROAD) for quads in _markings(town)]
     for kerb in kerbs:

@@ -26,7 +26,7 @@ class Label(IntEnum):
 
 # A mesh is one array (N, 22), a row for each quad, so that meshes join and filter in one step.
 CORNERS, NORMAL, COLOUR = slice(0, 12), slice(12, 15), slice(15, 18)
-SIZE, LABEL, GLOW, SPRITE = 18, 19, 20, 21
+AREA, LABEL, GLOW, SPRITE = 18, 19, 20, 21
 
 
 def corners(mesh: Floats) -> Floats:
@@ -36,12 +36,12 @@ def corners(mesh: Floats) -> Floats:
 def faces(quads: Floats, colour: ArrayLike, label: Label, glow: float = 0.0) -> Floats:
     """A mesh of quads (..., 4, 3) in one RGB colour or one each. What glows takes no shade."""
     quads = quads.reshape(-1, 4, 3)
-    mesh = np.zeros((len(quads), 22))
+    mesh = np.zeros((len(quads), 22), np.float32)
     a, b = (quads[:, 2] - quads[:, 0]).T, (quads[:, 3] - quads[:, 1]).T
     normal = (a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]).T
     twice_area = np.sqrt((normal**2).sum(1)) + 1e-12
     mesh[:, CORNERS], mesh[:, NORMAL] = quads.reshape(-1, 12), normal / twice_area[:, None]
-    mesh[:, COLOUR], mesh[:, SIZE] = colour, np.sqrt(twice_area / 2)
+    mesh[:, COLOUR], mesh[:, AREA] = colour, twice_area / 2
     mesh[:, LABEL], mesh[:, GLOW] = label, glow
     return mesh
 

@@ -65,7 +65,7 @@ def _facade(
         (patch(middle, height_m - 0.22, width_m, 0.44), plaster * 0.66),
         (patch(middle, 3.4, width_m, 0.2), trim),
         (patch(0.25, height_m / 2, 0.1, height_m), plaster * 0.5),
-        (patch(x, z, 2.2, 1.55), wood) if shutters else (patch(x, z + 0.95, 1.6, 0.18), trim),
+        (patch(x, z[z > 3], 2.2, 1.55), wood) if shutters else (patch(x, z + 1, 1.6, 0.16), trim),
         (patch(x, z, 1.26, 1.7), trim),
         (patch(x, z, 1.02, 1.48), panes),
         (patch(x, z + 0.6, 1.02, 0.28), panes * 0.55),
@@ -73,11 +73,13 @@ def _facade(
         (patch(x, z - 0.92, 1.4, 0.12), plaster * 0.55),
     ]
     if shop:
+        goods = rng.choice(PLASTERS, 3 * bays) * rng.uniform(0.4, 0.9, (3 * bays, 1))
         letters = middle + 0.42 * np.flatnonzero(rng.random(10) < 0.85) - 1.9
         parts += [
             (patch(middle, 1.65, width_m - 0.9, 3.1), wood),
-            (patch(x[1:-1] if bays < 3 else x, 1.5, 1.8, 2.0), glass * 0.9),
-            (patch(x, 1.0, 1.5, 0.6), rng.choice(PLASTERS, bays) * 0.5),
+            (patch(x, 1.5, 2.1, 2.0), glass * 1.9),
+            (patch(x, 2.2, 2.1, 0.6), glass),
+            (patch(np.add.outer(x, [-0.6, 0, 0.6]), 0.9, 0.4, 0.7), goods),
             (patch(letters, 2.87, 0.28, 0.3), trim),
         ]
     return [*parts, (patch(door, 1.38, 1.45, 2.76), trim), (patch(door, 1.2, 1.1, 2.3), wood * 0.8)]
@@ -106,12 +108,11 @@ def car(rng: Generator) -> Model:
     crown = ring(tail_m + slope_m + 0.2, 0.2, 0.55, top_m)
     cabin, dome = loft(ring(tail_m, 1.15, 0.82, belt_m - 0.03, 0.05), roof, crown)
 
-    def wheels(radius_m: float, y_m: float, inward: bool = False) -> Floats:
+    def wheels(radius_m: float) -> Floats:
         x, z = circle(radius_m).T
-        right = np.column_stack([x, np.full_like(x, -y_m), np.maximum(z + 0.32, 0)])
-        rims = [right[::-1] if inward else right]
-        rims.append(rims[0][::-1] * [1, -1, 1])
-        return np.array([cap(rim) + np.array([a, 0, 0]) for rim in rims for a in axles])
+        right = np.column_stack([x, np.full_like(x, -0.9), np.maximum(z + 0.32, 0)])
+        rims = (right, right[::-1] * [1, -1, 1])
+        return np.array([cap(rim + np.array([a, 0, 0])) for rim in rims for a in axles])
 
     axles = (0.8 - half_m, half_m - 0.85)
     tyre = loft(box(0.2, 0.11, 0), box(0.32, 0.11, 0.3))
@@ -120,9 +121,11 @@ def car(rng: Generator) -> Model:
         panel(flank[2], [0.12, 0.88], 0.68, 0.24, 0.5),
         panel(flank[6], [0.11, 0.89], 0.66, 0.22, 0.5),
     ]
-    mirror = loft(box(0.06, 0.1, belt_m, 0.8), box(0.05, 0.1, belt_m + 0.13, 0.8))
+    mirror = loft(box(0.06, 0.1, belt_m, 0.6), box(0.05, 0.1, belt_m + 0.12, 0.6))
     parts = [
         (treads, BLACK),
+        # A plain core, which still shows when the car is too far away for its panels.
+        (loft(*(box(half_m - 0.3, 0.7, z) for z in (0.2, belt_m - 0.15))), paint * 0.7),
         (np.array([mirror + np.array([0, y, 0]) for y in (-0.92, 0.92)]), paint * 0.6),
         (skirt, paint * 0.2 + 20),
         (bumper, paint * 0.85),
@@ -138,10 +141,10 @@ def car(rng: Generator) -> Model:
         (panel(bumper[2], 0.5, 0.3, 0.85, 0.6), BLACK),
         (panel(bumper[2], 0.5, 0.6, 0.34, 0.55), WHITE),
         (panel(flank[6], 0.5, 0.3, 0.34, 0.38), WHITE),
-        (wheels(0.38, 0.9), (14, 14, 15)),
-        (wheels(0.32, 0.9), (36, 36, 38)),
-        (wheels(0.21, 0.9), (170, 174, 180)),
-        (wheels(0.07, 0.9), STEEL),
+        (wheels(0.37), (14, 14, 15)),
+        (wheels(0.32), (36, 36, 38)),
+        (wheels(0.21), (170, 174, 180)),
+        (wheels(0.16), STEEL),
     ]
     quads = [faces(cap(ring(-half_m, half_m, 0.92, 0)), (30, 31, 35), Label.ROAD)]
     quads += [faces(part, colour, Label.CAR) for part, colour in parts]
@@ -162,13 +165,24 @@ def lamp(_: Generator) -> Model:
 
 
 def sign(_: Generator, kind: str) -> Model:
-    """It faces -x: `give_way`, `crossing`, or else a round prohibition."""
+    """It faces -x, and is a `give_way`, a `crossing` or a `keep_right`."""
     red, blue = (196, 32, 36), (26, 84, 170)
-    up, ring = circle(0.5, 3)[:, ::-1] * [-1, 1], circle(0.38)
-    layers = {
+    up, shaft = circle(0.5, 3)[:, ::-1] * [-1, 1], box(0.17, 0.05, 0, -0.08)[:, :2]
+    figure = box(0.035, 0.13, 0)[:, :2] - [0, 0.07]
+    designs: dict[str, list[tuple[Floats, tuple[int, int, int]]]] = {
         "give_way": [(-up, red), (-0.62 * up, WHITE)],
-        "crossing": [(box(0.36, 0.36, 0)[:, :2], blue), (0.68 * up - [0, 0.07], WHITE)],
-    }.get(kind, [(ring, red), (0.72 * ring, WHITE)])
+        "crossing": [
+            (box(0.36, 0.36, 0)[:, :2], blue),
+            (0.68 * up - [0, 0.07], WHITE),
+            (figure, BLACK),
+        ],
+        "keep_right": [
+            (circle(0.45), blue),
+            (shaft, WHITE),
+            (np.add(circle(0.2, 3), [0.12, 0]), WHITE),
+        ],
+    }
+    layers = designs[kind]
     plates = [np.insert(shape * [-1, 1] + [0, 2.6], 0, -0.05, axis=1) for shape, _ in layers]
     post = loft(box(0.035, 0.035, 0), box(0.035, 0.035, 2.8))
     quads = [faces(cap(plates[0][::-1]), STEEL, Label.SIGN), faces(post, STEEL, Label.POLE)]
@@ -180,7 +194,22 @@ def sign(_: Generator, kind: str) -> Model:
 def tree(rng: Generator, height_m: float, sprite: int) -> Model:
     """One upright line, on which a picture of a tree is hung, and a dappled shadow."""
     line = faces(np.outer([0, 0, height_m, height_m], [0, 0, 1.0]), WHITE, Label.VEGETATION)
-    line[:, mesh.SIZE], line[:, mesh.SPRITE] = height_m, sprite
-    clumps = rng.uniform([-0.2, -0.2, 0.4], [0.2, 0.2, 0.9], (9, 1, 3))
-    leaves = height_m * (clumps + rng.normal(0, 0.05, (9, 6, 3)))
+    line[:, mesh.SPRITE] = sprite
+    clumps = rng.uniform([-0.22, -0.22, 0.4], [0.22, 0.22, 0.9], (8, 1, 3))
+    leaves = height_m * (clumps + mesh.lift(circle(0.11, 8), 0))
     return Model(line, [*leaves, np.vstack([box(0.12, 0.12, z) for z in (0, height_m / 2)])])
+
+
+def island(rng: Generator, radius_m: float) -> Model:
+    """The middle of a roundabout: a grassy mound with a flower bed and a tree."""
+    profile = ((1, 0.13), (0.8, 0.6), (0.55, 0.95), (0.5, 1.3), (0.4, 1.6))
+    slopes = loft(*(mesh.lift(circle(share * radius_m, 28), z_m) for share, z_m in profile))
+    blooms = np.array([panel(quad, rng.random(), rng.random(), 0.2, 0.3) for quad in slopes[2]])
+    crown = tree(rng, 11.0, sprite=1)
+    parts = [
+        crown.mesh,
+        faces(slopes[:2], (98, 126, 60), Label.TERRAIN),
+        faces(slopes[2:], np.outer(rng.uniform(0.85, 1.15, 56), (56, 92, 46)), Label.VEGETATION),
+        faces(blooms, rng.choice([(214, 60, 70), (236, 196, 70)], 28), Label.VEGETATION),
+    ]
+    return Model(np.concatenate(parts), crown.solids)

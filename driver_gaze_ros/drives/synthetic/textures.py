@@ -11,6 +11,7 @@ from driver_gaze_ros.context import Floats, Pixels
 from driver_gaze_ros.drives.synthetic.curves import unit
 
 TREE_KINDS = 4
+SKY_WIDTH_PX = 2048
 SKY_TOP = 0.8  # the tangent of the highest elevation in a panorama
 
 
@@ -34,22 +35,26 @@ class Daylight:
 
 
 def daylight(rng: Generator, overcast: float) -> Daylight:
-    """A day from clear (0) to overcast (1). Its sky is a panorama, clockwise from east."""
+    """A day from clear (0) to overcast (1). Its sky is twice round, clockwise from east."""
     elevation = rng.uniform(0.65, 1.05)
     sun = np.append(np.cos(elevation) * unit(rng.uniform(-np.pi, np.pi)), np.sin(elevation))
-    direct = (1 - overcast) * np.array([0.62, 0.54, rng.uniform(0.34, 0.44)])
-    ambient = np.array([0.56, 0.6, 0.68]) + overcast * np.array([0.26, 0.22, 0.16])
-    haze = np.array([204.0, 216, 228]) + overcast * np.array([0, -8, -16])
+    direct = (1 - overcast) * np.array([0.58, 0.53, rng.uniform(0.39, 0.46)])
+    ambient = np.array([0.6, 0.62, 0.68]) + overcast * np.array([0.24, 0.22, 0.17])
+    haze = np.array([204.0, 216, 228]) + overcast * np.array([4, -8, -20])
     rise = np.linspace(SKY_TOP, 0, 256)[:, None, None]
     sky = haze + (np.array([70, 128, 208]) - haze) * (1 - np.exp(-3.2 * rise)) * (1 - overcast)
     # Clouds lie on a ceiling, so they crowd together toward the horizon.
-    ceiling = unit(np.linspace(0, 2 * np.pi, 2048)) * 60 / (rise + 0.16)
+    ceiling = unit(np.linspace(0, 2 * np.pi, SKY_WIDTH_PX)) * 60 / (rise + 0.16)
     field = cv2.remap(
-        noise(rng, 512, 1.55), ceiling.astype(np.float32), None, 1, borderMode=cv2.BORDER_WRAP
+        noise(rng, 512, 1.55),
+        ceiling.astype(np.float32),
+        None,
+        cv2.INTER_LINEAR,
+        borderMode=cv2.BORDER_WRAP,
     )[..., None]
     cover = np.clip(field - 0.45 + 2 * overcast, 0, 1) * np.clip(7 * rise - 0.3, 0, 1)
     sky = sky + cover * (250 - 22 * overcast - 18 * np.clip(field - 1, 0, 2) - sky)
-    return Daylight(sun, direct, ambient, haze, sky.astype(np.uint8))
+    return Daylight(sun, direct, ambient, haze, np.tile(sky.astype(np.uint8), (1, 2, 1)))
 
 
 @cache

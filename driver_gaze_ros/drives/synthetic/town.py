@@ -12,7 +12,7 @@ Cell = tuple[int, int]
 
 BLOCK_M = 88.0
 LANE_M = 3.2
-RING_M = 12.0  # the radius that cars drive on a roundabout
+RING_M = 11.0  # the radius that cars drive on a roundabout
 STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 # Seed 0 is the demo, so it opens with a left turn, a roundabout and a right turn.
 DEMO_ROUTE = [(-1, 0), (0, 0), (1, 0), (1, 1), (1, 2), (2, 2)]
@@ -83,7 +83,7 @@ class Town:
             if cell in self.roundabouts:
                 middle = self.position(cell)
                 enter, leave = bearing(parts[-1][-1] - middle), bearing(leg[0] - middle)
-                sweep = (leave - enter) % (2 * np.pi)
+                sweep = float(leave - enter) % (2 * np.pi)
                 merge = min(0.7, 0.48 * sweep)
                 arc = middle + RING_M * unit(enter + np.linspace(merge, sweep - merge, 40))
                 parts += [link(parts[-1], arc), arc]

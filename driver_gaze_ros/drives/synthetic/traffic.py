@@ -19,7 +19,9 @@ class Trip:
     """A smooth run along a lane that slows for its curves."""
 
     def __init__(self, lane: Floats, cruise_mps: float) -> None:
-        line = np.column_stack([curves.smooth(c, 3) for c in curves.section(lane, 0, 0, STEP_M).T])
+        along = curves.lengths(lane)
+        line = curves.interpolate(np.arange(0, along[-1], STEP_M), along, lane)
+        line = np.column_stack([curves.smooth(column, 3) for column in line.T])
         self.along_m = curves.lengths(line)
         self.poses = np.column_stack([line, curves.headings(line)])
         curvature = np.abs(np.gradient(self.poses[:, 2], self.along_m))
@@ -53,7 +55,7 @@ class Trip:
 def plan_ego(town: Town) -> Trip:
     rng = town.rng("ego")
     ego = Trip(town.lane(town.route), rng.uniform(8.5, TOP_SPEED_MPS))
-    first_street = town.between(*town.route[1:3], step_m=1.0)
+    first_street = town.between(town.route[1], town.route[2], step_m=1.0)
     ego.reschedule(first_street[0 if town.seed == 0 else rng.integers(30)], 0.0)
     return ego
 
