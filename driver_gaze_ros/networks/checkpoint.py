@@ -1,0 +1,44 @@
+"""Saving and loading networks: one safetensors file that says what it holds."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+
+from driver_gaze_ros.errors import ModelError, did_you_mean
+from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.networks.glance_scene import GlanceScene
+from driver_gaze_ros.networks.header import Header, read_header
+
+ARCHITECTURES: dict[str, type[Network]] = {
+    "glance_scene": GlanceScene,
+}
+
+
+def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None:
+    """Write the weights under a header. `notes` are JSON values: data, credit, terms, figures."""
+    names = {architecture: name for name, architecture in ARCHITECTURES.items()}
+    header = Header(names[type(network)], network.settings, network.inputs, notes)
+    weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+    # safetensors' own `save_file` would leave the file readable by its owner alone.
+    path.write_bytes(save(weights, header.to_metadata()))
+
+
+def load_checkpoint(path: Path) -> Network:
+    """Rebuild a network in eval mode, with every weight from the file. Downloads nothing."""
+    header = read_header(path)
+    name = header.architecture
+    if name not in ARCHITECTURES:
+        raise ModelError(
+            f"{path} holds an unknown architecture, '{name}'. {did_you_mean(name, ARCHITECTURES)}"
+        )
+    mend = "Use the release of driver_gaze_ros that wrote it, or train it again."
+    try:
+        network = ARCHITECTURES[name](**header.settings)
+        network.load_state_dict(load_file(path))
+    except (TypeError, ValueError, RuntimeError) as error:
+        detail = " ".join(str(error).split())[:200]
+        raise ModelError(f"{path} does not fit {name} ({detail}). {mend}") from error
+    if network.inputs != header.inputs:
+        raise ModelError(f"{path} names other inputs than {name} takes. {mend}")
+    return network.eval()
