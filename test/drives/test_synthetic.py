@@ -165,6 +165,12 @@ def test_labels_agree_with_the_picture(demo):
     assert (np.ptp(pictures, axis=-1) < 20)[labels == Label.ROAD].mean() > 0.97
 
 
+def test_trees_slide_out_of_the_picture_rather_than_vanish(demo):
+    shares = [(demo.labels(index) == Label.VEGETATION).mean() for index in range(320, 390)]
+    assert max(shares) > 0.1
+    assert np.abs(np.diff(shares)).max() < 0.035
+
+
 def test_a_post_stands_before_a_long_wall_that_hides_a_shed():
     def footprint(near, far, right, left):
         return [(near, right), (far, right), (far, left), (near, left)]

@@ -13,7 +13,7 @@ from driver_gaze_ros.drives.synthetic.town import LANE_M, RING_M, Town
 PAVEMENT_M = 3.0
 KERB_M = 0.13
 ISLAND_M = RING_M - 2.8
-CORNER_M = 7.0
+CORNER_M = 8.5
 PAINT, STONE, GRASS = (222, 222, 214), np.array([172, 166, 156]), (94, 118, 62)
 
 

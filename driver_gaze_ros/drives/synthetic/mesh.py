@@ -26,7 +26,7 @@ class Label(IntEnum):
 
 # A mesh is one array (N, 22), a row for each quad, so that meshes join and filter in one step.
 CORNERS, NORMAL, COLOUR = slice(0, 12), slice(12, 15), slice(15, 18)
-AREA, LABEL, GLOW, SPRITE = 18, 19, 20, 21
+AREA, LABEL, GLOW, SPRITE = 18, 19, 20, 21  # a sprite is a kind of tree, or 0 for a plain quad
 
 
 def corners(mesh: Floats) -> Floats:

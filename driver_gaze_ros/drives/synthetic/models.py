@@ -36,11 +36,11 @@ def house(rng: Generator, half_x_m: float, half_y_m: float, height_m: float) -> 
     gutter, roof = loft(eaves, eaves + np.array([0, 0, 0.18]), ridge)
     stack_m = rng.uniform(-0.4, 0.4) * (half_x_m - 2)
     chimney = loft(*(box(0.45, 0.3, ridge[0, 2] + z, stack_m) for z in (-0.3, 0.9)))
-    parts = [(cap(eaves[::-1]), plaster * 0.7), (walls, plaster)]
+    parts = [(chimney, plaster * 0.75), (cap(eaves[::-1]), plaster * 0.7), (walls, plaster)]
     shutters, shop = rng.random() < 0.5, height_m > 8 and rng.random() < 0.6
     for side, wall in enumerate(walls):
         parts += _facade(rng, wall, plaster, wood, shutters, shop and side != 2)
-    parts += [(chimney, plaster * 0.75), (roof, tiles), (gutter, wood * 0.5 + 50)]
+    parts += [(roof, tiles), (gutter, wood * 0.5 + 50)]
     parts += [(panel(side, 0.5, np.arange(0.1, 1, 0.12), 1, 0.02), tiles * 0.8) for side in roof]
     quads = np.concatenate([faces(quads, colour, Label.BUILDING) for quads, colour in parts])
     return Model(quads, [np.vstack([*walls, eaves, ridge])])
@@ -117,10 +117,6 @@ def car(rng: Generator) -> Model:
     axles = (0.8 - half_m, half_m - 0.85)
     tyre = loft(box(0.2, 0.11, 0), box(0.32, 0.11, 0.3))
     treads = np.array([tyre + np.array([x, y, 0]) for x in axles for y in (-0.78, 0.78)])
-    lamps = [
-        panel(flank[2], [0.12, 0.88], 0.68, 0.24, 0.5),
-        panel(flank[6], [0.11, 0.89], 0.66, 0.22, 0.5),
-    ]
     mirror = loft(box(0.06, 0.1, belt_m, 0.6), box(0.05, 0.1, belt_m + 0.12, 0.6))
     parts = [
         (treads, BLACK),
@@ -148,9 +144,10 @@ def car(rng: Generator) -> Model:
     ]
     quads = [faces(cap(ring(-half_m, half_m, 0.92, 0)), (30, 31, 35), Label.ROAD)]
     quads += [faces(part, colour, Label.CAR) for part, colour in parts]
-    for lamp, sides, colour in ((lamps[0], (1, 3), WHITE), (lamps[1], (5, 7), (176, 26, 24))):
-        wraps = [panel(flank[k], 0.5, 0.67, 1, 0.5) for k in sides]
-        quads.append(faces(np.vstack([lamp, *wraps]), colour, Label.CAR, glow=0.7))
+    for end, colour in ((2, WHITE), (6, (176, 26, 24))):  # lamps, which wrap round the corners
+        lamps = [panel(flank[end + k], 0.5, 0.67, 1, 0.5) for k in (-1, 1)]
+        lamps.append(panel(flank[end], [0.11, 0.89], 0.67, 0.22, 0.5))
+        quads.append(faces(np.vstack(lamps), colour, Label.CAR, glow=0.7))
     return Model(np.concatenate(quads), [np.vstack([rings[0] * [1, 1, 0], belt, roof])])
 
 
@@ -161,7 +158,7 @@ def lamp(_: Generator) -> Model:
     head = [box(0.16, 0.4, z) - [0, 1.5, 0] for z in (6.95, 7.1)]
     steel = faces(np.vstack([post, loft(*rings), loft(*head)]), STEEL, Label.POLE)
     bulb = faces(cap(head[0][::-1]), WHITE, Label.POLE, glow=0.7)
-    return Model(np.vstack([steel, bulb]), [post.reshape(-1, 3), np.vstack(head)])
+    return Model(np.vstack([steel, bulb]), [post.reshape(-1, 3), np.vstack(rings + head)])
 
 
 def sign(_: Generator, kind: str) -> Model:

@@ -32,6 +32,8 @@ FULL_LIGHT = 200  # a gain of 1 in eight bits, with room for more
 
 
 class Painter:
+    """Frames depend only on the pose and the time; props are kept once they have been made."""
+
     def __init__(self, town: Town, traffic: list[Trip], camera: Camera, fog_m: float | None):
         rng = town.rng("look")
         self.camera, self.fog_m, self.range_m = camera, fog_m, fog_m or CLEAR_M
@@ -53,6 +55,7 @@ class Painter:
         self.shadow_range_m = 25 + camera.focal_px / 8  # farther shadows are slivers
         width, height = camera.size
         self.horizon = height // 2
+        # The camera is level, so each pixel always sees the same elevation or ground distance.
         right = (np.arange(width) - camera.centre_px[0]) / camera.focal_px
         down = (np.arange(height)[:, None] - camera.centre_px[1]) / camera.focal_px
         column = np.broadcast_to(np.arctan(right), (self.horizon, width))
@@ -65,7 +68,7 @@ class Painter:
         self.ground_haze = haze.round().astype(np.uint8)
         # Grain fades out before a pixel outgrows it, or it would shimmer.
         row_m = depth_m**2 / (camera.height_m * camera.focal_px)
-        self.grains = []
+        self.grains = []  # the aggregate in the asphalt, then stains
         for slope, texel_m, blur_m, gain in ((0.35, 0.02, 0.05, 0.07), (1.1, 0.15, 1.5, 0.05)):
             strength = gain * self.ground_clarity / (1 + (row_m / blur_m) ** 2)
             grain = np.tile(noise(rng, TILE_PX, slope), (7, 7))  # quicker than wrapping around
@@ -193,7 +196,8 @@ class Painter:
         self, canvas: np.ndarray, pose: Floats, quads: Floats, colours: Floats, top_px: int = 0
     ) -> None:
         """Paint quads in order on a fine canvas that starts at the picture's row `top_px`."""
-        outlines, shown = self.camera.project(pose, corners(quads))
+        crowns_m = 6.0 * (quads[:, [mesh.SPRITE]] > 0)  # still in view when their trunks are not
+        outlines, shown = self.camera.project(pose, corners(quads), crowns_m)
         outlines = FINE * (outlines - [0, top_px] + 0.5) - 0.5
         fixed = (outlines * 2**SHIFT).astype(np.int32)
         trees = set(np.flatnonzero(quads[shown, mesh.SPRITE]).tolist())

@@ -75,8 +75,9 @@ def plan_traffic(town: Town, ego: Trip, duration_s: float) -> list[Trip]:
         trip = Trip(town.lane(cells), rng.uniform(8.5, TOP_SPEED_MPS))
         trip.reschedule(point, meeting_s)
         axles = _axles(trip, clock)
-        gaps = np.abs(np.array(taken)[:, :, None] - axles[:, :, None])
-        if not (gaps < 2.6).any() and not _pops_into_view(trip, ego, duration_s):
+        out = np.flatnonzero(np.isfinite(axles[:, 0]))
+        touches = any((abs(other[out, :, None] - axles[out, None]) < 2.6).any() for other in taken)
+        if not touches and not _pops_into_view(trip, ego, duration_s):
             taken.append(axles)
             trips.append(trip)
     return trips
