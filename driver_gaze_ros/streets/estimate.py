@@ -1,20 +1,25 @@
 """All that is known after one measurement. Estimates never change: each gives rise to the next."""
 
+import cmath
 import math
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
+from driver_gaze_ros.context import Fix, Velocity
 from driver_gaze_ros.streets.graph import RoadGraph
 from driver_gaze_ros.streets.heading import Heading
 from driver_gaze_ros.streets.jitter import Jitter
-from driver_gaze_ros.streets.matcher import Belief, match
+from driver_gaze_ros.streets.matcher import TANGENT_M, Belief, match
 from driver_gaze_ros.streets.motion import POSITION, VELOCITY, VELOCITY_SIGMA_MPS, Motion
+from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.route import Route, plan_route
 from driver_gaze_ros.streets.velocity_check import VelocityCheck
 
 STALE_S = 4.0
 MAX_RECKONING_S = 180.0  # on velocity alone
+MISSED_FIX_S = 1.5
+POOR_FIX_M = 15.0  # a stated deviation beyond this is no longer the usual slow drift
 JUMP_M = 30.0  # and five deviations of the predicted position
 JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
 MATCH_STEP_M = 2.0
@@ -26,8 +31,12 @@ class Placement(NamedTuple):
 
     stamp_s: float
     belief: Belief
-    route: Route | None
-    along_m: float
+    route: Route | None = None
+    along_m: float = 0.0
+
+    def is_outdated(self, stamp_s: float, position: complex) -> bool:
+        moved_m = abs(position - self.belief.position)
+        return moved_m >= MATCH_STEP_M and stamp_s - self.stamp_s >= MATCH_STEP_S
 
 
 class Estimate(NamedTuple):
@@ -52,18 +61,19 @@ class Estimate(NamedTuple):
 
 
 class Estimator:
-    """Turns an estimate and a measurement, in the map's plane, into the next estimate."""
+    """Turns an estimate and a measurement into the next estimate."""
 
     def __init__(self, road_map: RoadMap | None) -> None:
         self._graph = RoadGraph(road_map) if road_map else None
-        self._route = lru_cache(64)(partial(plan_route, self._graph))
+        self._route = lru_cache(64)(plan_route)
 
-    def with_fix(
-        self, old: Estimate | None, stamp_s: float, position: complex, true_east: complex
-    ) -> Estimate:
+    def with_fix(self, old: Estimate | None, fix: Fix, projection: Projection) -> Estimate:
+        stamp_s, position = fix.stamp_s, complex(*projection.to_metres(fix.lat, fix.lon))
+        true_east = projection.true_east(fix.lat, fix.lon)
         if old is None:
             return self._start(stamp_s, position, true_east, Jitter(), VelocityCheck())
-        sigma_m = old.jitter.sigma_m
+        poor_m = fix.sigma_m if fix.sigma_m and fix.sigma_m > POOR_FIX_M else 0.0
+        sigma_m = max(old.jitter.sigma_m, poor_m)
         check = old.velocity_check.add_fix(stamp_s, position, sigma_m)
         motion = old.motion
         if old.velocity_check.trusted and not check.trusted:
@@ -80,21 +90,22 @@ class Estimator:
             return old._replace(velocity_check=check, jumped=True)
 
         jitter = old.jitter.add(stamp_s, position)
-        motion = motion.correct(POSITION, position, jitter.sigma_m)
+        motion = motion.correct(POSITION, position, max(jitter.sigma_m, poor_m))
         heading = old.heading.follow(motion, jitter.sigma_m)
         return self._place(
             Estimate(motion, heading, jitter, check, stamp_s, true_east, old.placement)
         )
 
-    def with_velocity(self, old: Estimate, stamp_s: float, ground_velocity: complex) -> Estimate:
-        velocity = ground_velocity * old.true_east
+    def with_velocity(self, old: Estimate, measured: Velocity) -> Estimate:
+        stamp_s = measured.stamp_s
+        velocity = complex(measured.east_mps, measured.north_mps) * old.true_east
         new = old._replace(velocity_check=old.velocity_check.add_velocity(stamp_s, velocity))
         if not (new.velocity_check.trusted and old.is_fresh(stamp_s)):
             return new
         motion = old.motion.predict(stamp_s).correct(VELOCITY, velocity, VELOCITY_SIGMA_MPS)
         new = new._replace(motion=motion, heading=old.heading.follow(motion, old.jitter.sigma_m))
         # Matching is left to the fixes for as long as they come.
-        return self._place(new) if stamp_s - old.fix_stamp_s > 1.5 else new
+        return self._place(new) if stamp_s - old.fix_stamp_s > MISSED_FIX_S else new
 
     def _start(
         self,
@@ -113,19 +124,23 @@ class Estimator:
 
     def _place(self, estimate: Estimate) -> Estimate:
         """Match, once the vehicle has moved enough to say something new about its road."""
-        last, stamp_s, position = estimate.placement, estimate.motion.stamp_s, estimate.position
-        if self._graph is None or (
-            last
-            and (
-                abs(position - last.belief.position) < MATCH_STEP_M
-                or stamp_s - last.stamp_s < MATCH_STEP_S
-            )
-        ):
+        if self._graph is None:
             return estimate
-        before = last.belief if last else None
-        belief = match(self._graph, before, position, reversing=estimate.heading.reversing)
-        route, along_m = None, 0.0
-        if best := belief.best:
-            route = self._route(best.trail)
-            along_m = route.start_m + best.along_m
-        return estimate._replace(placement=Placement(stamp_s, belief, route, along_m))
+        placement, heading = estimate.placement, estimate.heading
+        stamp_s, position = estimate.motion.stamp_s, estimate.position
+        if placement is None or placement.is_outdated(stamp_s, position):
+            before, facing = (
+                placement.belief if placement else None,
+                heading.facing(estimate.motion),
+            )
+            belief = match(self._graph, before, position, facing, heading.reversing)
+            placement = Placement(stamp_s, belief)
+            if best := belief.best:
+                route = self._route(self._graph, best.trail)
+                placement = Placement(stamp_s, belief, route, route.start_m + best.along_m)
+        if placement.route and heading.rest is not None and heading.sure:
+            # However the fixes wander during a long wait, the road keeps the heading true.
+            along_m = placement.along_m
+            road = placement.route.line.chord(along_m - TANGENT_M, along_m + TANGENT_M)
+            heading = heading._replace(yaw_rad=cmath.phase(road))
+        return estimate._replace(placement=placement, heading=heading)

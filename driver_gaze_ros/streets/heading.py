@@ -26,6 +26,13 @@ class Heading(NamedTuple):
     def reversing(self) -> bool:
         return self.reversed_m > 0
 
+    def facing(self, motion: Motion) -> complex:
+        """The heading as a vector whose length, from 0 to 1, is how well it is known."""
+        if self.sure and (self.rest is not None or self.reversing):
+            return cmath.rect(1.0, self.yaw_rad)
+        speed_mps = abs(motion.mean.velocity) if self.rest is None else 0.0
+        return cmath.rect(speed_mps / math.hypot(speed_mps, motion.sigma(VELOCITY)), self.yaw_rad)
+
     def follow(self, motion: Motion, jitter_m: float) -> "Heading":
         elapsed_s = motion.stamp_s - self.stamp_s
         position, velocity, _ = motion.mean
@@ -36,10 +43,7 @@ class Heading(NamedTuple):
         if self.rest is None:
             if speed_mps < CRAWL_MPS + noise_mps:
                 return held._replace(rest=position, rested_s=0.0)
-        elif (
-            abs(position - self.rest) < REST_RADIUS_M + 4 * jitter_m
-            and speed_mps < CRAWL_MPS + 4 * noise_mps
-        ):
+        elif not self._sets_off(motion, self.rest, jitter_m):
             rested_s = min(self.rested_s + elapsed_s, REST_MEMORY_S)
             share = elapsed_s / (rested_s + elapsed_s) if elapsed_s else 0.0
             return held._replace(rest=self.rest + share * (position - self.rest), rested_s=rested_s)
@@ -53,3 +57,11 @@ class Heading(NamedTuple):
         limit_rad = step_m / TIGHTEST_TURN_M
         yaw_rad = wrap_rad(self.yaw_rad + max(-limit_rad, min(limit_rad, turn_rad)))
         return Heading(motion.stamp_s, yaw_rad, True, self.reversed_m + step_m if backward else 0.0)
+
+    def _sets_off(self, motion: Motion, rest: complex, jitter_m: float) -> bool:
+        """Fixes wander every way, but a car can only leave along its own length."""
+        moved = (motion.mean.position - rest) * cmath.rect(1.0, -self.yaw_rad)
+        if self.sure:
+            moved = complex(moved.real / (1 if moved.real > 0 else 2), moved.imag / 3)
+        clearly_moving = abs(motion.mean.velocity) > CRAWL_MPS + 4 * motion.sigma(VELOCITY)
+        return clearly_moving or abs(moved) > REST_RADIUS_M + 4 * jitter_m

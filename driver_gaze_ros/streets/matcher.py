@@ -1,8 +1,9 @@
 """Which road the vehicle is on: a hidden Markov model after Newson and Krumm (2009), run forward.
 
 A state is a point on a directed road, or "off the roads". Costs are negative log likelihoods.
-Two things are added to the paper's model. A receiver's error drifts slowly, so the offset from the
-true road should hardly change between steps. And drivers go straight on more often than they turn.
+The paper weighs a fix's distance from the road and the detour between fixes. Without hindsight
+that is slow to see a turn, so the heading counts too, and so does any change in the offset from the
+road, because a receiver's error drifts slowly.
 """
 
 import math
@@ -12,25 +13,22 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from driver_gaze_ros.streets.geometry import as_points
+from driver_gaze_ros.streets.geometry import as_points, turn_rad
 from driver_gaze_ros.streets.graph import RoadGraph
 
-SEARCH_RADIUS_M = 80.0
+SEARCH_RADIUS_M = 60.0
 MAX_ROADS = 10
 MAX_HYPOTHESES = 10
 TRAIL_EDGES = 10
 
-OFFSET_SCALE_M = 6.0  # of a fix from the middle of its road, with heavy tails
-OFFSET_WEIGHT = 1.5
-OFFSET_MEMORY_M = 20.0  # offsets closer together than this repeat the same evidence
-SLIP_SCALE_M = 2.0  # of the disagreement between a step of the fixes and one along the roads
-SLIP_SHARE = 0.1  # and its growth with the step's length
-DRIFT_WEIGHT = 1.0
-DETOUR_WEIGHT = 1.0
-TURN_COST_PER_RAD = 1.0
+OFFSET_SCALE_M = 10.0  # of a fix from the middle of its road: Student's t, two degrees of freedom
+EVIDENCE_M = 20.0  # steps shorter than this partly repeat the evidence of the one before
+HEADING_COST = 8.0  # of facing across a road
+TANGENT_M = 5.0
+SLIP_SCALE_M = 4.0  # of the disagreement between a step of the fixes and one along the roads
+SLIP_SHARE = 0.2  # and its growth with the step's length
+TURN_COST_PER_RAD = 0.5
 U_TURN_COST = 5.0
-OFF_ROAD_M = 50.0  # a road this far away explains the fixes no better than no road does
-OFF_ROAD_SLIP = 1.0
 SWITCH_COST = 6.0  # of leaving the roads or joining them
 
 
@@ -60,42 +58,47 @@ class _Candidate(NamedTuple):
     offset: complex
 
 
+class _Drive(NamedTuple):
+    length_m: float  # in the direction of travel, so negative for a step the other way
+    cost: float  # of its turns
+    trail: tuple[int, ...]
+
+
 def match(
-    graph: RoadGraph, before: Belief | None, position: complex, *, reversing: bool = False
+    graph: RoadGraph, before: Belief | None, position: complex, facing: complex, reversing: bool
 ) -> Belief:
-    """One step of the Viterbi algorithm."""
+    """One step of the Viterbi algorithm. The length of `facing`, up to 1, is how sure it is."""
     if before is None:
-        before, step_m, weight = Belief(position, [], 0.0), 0.0, 1.0
-        joining_cost = 0.0
+        before, step_m, weight, joining_cost = Belief(position, [], 0.0), 0.0, 1.0, 0.0
     else:
         step_m = abs(position - before.position)
-        weight = min(1.0, step_m / OFFSET_MEMORY_M)
+        weight = min(1.0, step_m / EVIDENCE_M)
         joining_cost = before.off_road_cost + SWITCH_COST
-    leaving_cost = min([before.off_road_cost, *(h.cost + SWITCH_COST for h in before.hypotheses)])
-    off_road_cost = leaving_cost + weight * (_offset_cost(OFF_ROAD_M) + OFF_ROAD_SLIP)
     slip_scale_m = SLIP_SCALE_M + SLIP_SHARE * step_m
 
     hypotheses = []
     for new in _candidates(graph, position):
         cost, trail = joining_cost, (new.edge,)
         for old in before.hypotheses:
-            drifted = old.cost + DRIFT_WEIGHT * abs(new.offset - old.offset) / slip_scale_m
+            drifted = old.cost + abs(new.offset - old.offset) / slip_scale_m
             if drifted < cost and (drive := _drive(graph, old, new, step_m, reversing)):
-                driven_m, turning_cost, new_trail = drive
-                total = (
-                    drifted + turning_cost + DETOUR_WEIGHT * abs(driven_m - step_m) / slip_scale_m
-                )
+                total = drifted + drive.cost + abs(drive.length_m - step_m) / slip_scale_m
                 if total < cost:
-                    cost, trail = total, new_trail
-        cost += weight * _offset_cost(abs(new.offset))
+                    cost, trail = total, drive.trail
+        tangent = graph.edge(new.edge).line.chord(new.along_m - TANGENT_M, new.along_m + TANGENT_M)
+        heading_cost = HEADING_COST * abs(facing) * (1 - math.cos(turn_rad(facing, tangent)))
+        cost += weight * (_offset_cost(abs(new.offset)) + heading_cost)
         hypotheses.append(Hypothesis(cost, trail[-TRAIL_EDGES:], new.along_m, new.offset))
-
     hypotheses.sort(key=attrgetter("cost"))
+
+    # No road at all is as good as one at the edge of the search that explains none of the step.
+    off_road_cost = min([before.off_road_cost, *(h.cost + SWITCH_COST for h in before.hypotheses)])
+    off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / slip_scale_m
     return Belief(position, hypotheses[:MAX_HYPOTHESES], off_road_cost)
 
 
 def _offset_cost(distance_m: float) -> float:
-    return OFFSET_WEIGHT * math.log1p((distance_m / OFFSET_SCALE_M) ** 2)
+    return 1.5 * math.log1p((distance_m / OFFSET_SCALE_M) ** 2)
 
 
 def _candidates(graph: RoadGraph, position: complex) -> list[_Candidate]:
@@ -118,14 +121,14 @@ def _candidates(graph: RoadGraph, position: complex) -> list[_Candidate]:
 
 def _drive(
     graph: RoadGraph, old: Hypothesis, new: _Candidate, step_m: float, reversing: bool
-) -> tuple[float, float, tuple[int, ...]] | None:
-    """The distance in the direction of travel, the cost of the turns, and the new trail."""
+) -> _Drive | None:
+    """The legal way from one point to the other, if there is a short one."""
     edge = old.trail[-1]
     if new.edge == edge:
-        return (new.along_m - old.along_m) * (-1 if reversing else 1), 0.0, old.trail
+        return _Drive((new.along_m - old.along_m) * (-1 if reversing else 1), 0.0, old.trail)
     if new.edge == edge ^ 1:
         back_m = new.along_m - (graph.edge(edge).line.length_m - old.along_m)
-        return abs(back_m), U_TURN_COST, (new.edge,)
+        return _Drive(abs(back_m), U_TURN_COST, (new.edge,))
 
     # Backing from one place to another covers the road that leads from the second to the first.
     ends = (edge, old.along_m), (new.edge, new.along_m)
@@ -135,4 +138,5 @@ def _drive(
     if passage is None:
         return None
     trail = (new.edge,) if reversing else old.trail + passage.edges
-    return rest_m + passage.length_m + goal_m, TURN_COST_PER_RAD * passage.turning_rad, trail
+    length_m = rest_m + passage.length_m + goal_m
+    return _Drive(length_m, TURN_COST_PER_RAD * passage.turning_rad, trail)

@@ -13,7 +13,7 @@ import numpy as np
 from driver_gaze_ros.context import Floats
 
 MANOEUVRE_S = 3.0  # how long an acceleration lasts
-ACCELERATION_MPS2 = 1.5  # and its deviation
+ACCELERATION_MPS2 = 1.2  # and its deviation
 DRIFT_M2_PER_S = 0.1  # the receiver's error wanders, which is not motion
 VELOCITY_SIGMA_MPS = 0.2
 UNKNOWN_SPEED_MPS = 30.0

@@ -18,8 +18,7 @@ from driver_gaze_ros.streets.motion import ACCELERATION_MPS2, VELOCITY, Kinemati
 from driver_gaze_ros.streets.route import Route
 
 ROAD_SIGMA_RAD = 0.1  # of a vehicle's heading about its road's
-SMOOTHING_M = 8.0  # cars round off the corners that maps draw
-RATE = 1.0
+SMOOTHING_M = 12.0  # cars round off the corners that maps draw
 _AHEAD_M = np.arange(0.0, ROAD_AHEAD_LENGTH_M + 1, ROAD_AHEAD_STEP_M)
 
 
@@ -74,16 +73,13 @@ def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
     # last measurement, the more the road counts; a road that points elsewhere counts for little.
     sigma_mps = motion.sigma(VELOCITY) + ACCELERATION_MPS2 * elapsed_s / 2
     disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - free.yaw_rad)
-    road_sigma_mps = free.speed_mps * math.hypot(ROAD_SIGMA_RAD, DIS * disagreement_rad)
+    road_sigma_mps = free.speed_mps * math.hypot(ROAD_SIGMA_RAD, disagreement_rad)
     share = sigma_mps**2 / (sigma_mps**2 + road_sigma_mps**2)
     return Pose(
         position=here,
         yaw_rad=wrap_rad(free.yaw_rad + share * disagreement_rad),
         speed_mps=free.speed_mps,
-        yaw_rate_radps=free.yaw_rate_radps + RATE * share * (road_rate_radps - free.yaw_rate_radps),
+        yaw_rate_radps=free.yaw_rate_radps + share * (road_rate_radps - free.yaw_rate_radps),
         route=placement.route,
         along_m=along_m,
     )
-
-
-DIS = 1.0

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M
-from driver_gaze_ros.streets.geometry import Points, Polyline, turn_rad
-from driver_gaze_ros.streets.graph import BEARING_SPAN_M, RoadGraph
+from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M, Floats
+from driver_gaze_ros.streets.geometry import Polyline, turn_rad
+from driver_gaze_ros.streets.graph import BEARING_SPAN_M, Edge, RoadGraph
 
 REACH_M = ROAD_AHEAD_LENGTH_M + 200.0  # the vehicle moves on while it waits for the next fix
 LOOK_AHEAD_M = 30.0
 MAX_LOOK_AHEAD_EDGES = 4
+MAX_EDGES = 80
+ROUNDABOUT_SPAN_M = 60.0  # entries and exits curve, so their direction shows only from afar
 
 # A choice is scored in radians of turning.
 RANK_COST_RAD = 0.2
@@ -25,59 +28,53 @@ class Route(NamedTuple):
 
     line: Polyline
     start_m: float  # where on the line the matched edge begins
-    junctions: np.ndarray  # (M, 3): distance along the line, roads on the left, roads on the right
+    junctions: Floats  # (M, 3): distance along the line, roads on the left, roads on the right
 
 
 def plan_route(graph: RoadGraph, trail: tuple[int, ...]) -> Route:
     """Extend the edges driven, of which the last is the present one."""
     path, ahead_m = list(trail), 0.0
-    while ahead_m < REACH_M and (step := _next_edges(graph, path)):
+    while ahead_m < REACH_M and len(path) < MAX_EDGES and (step := _next_edges(graph, path)):
         path += step
         ahead_m += _length_m(graph, step)
 
-    edges = [graph.edge(number) for number in path]
-    line = Polyline(_points(graph, path))
-    ends_m = np.cumsum([edge.line.length_m for edge in edges]).tolist()
+    start_m = along_m = _length_m(graph, trail[:-1])
     junctions = []
-    for index in range(len(trail) - 1, len(path) - 1):
-        if side_roads := [other for other in edges[index].branches if other != path[index + 1]]:
-            # Left is the wedge that opens counter-clockwise from the way on to the way back.
-            onward, back = edges[index + 1].entry, -edges[index].exit
-            left = sum(
-                turn_rad(onward, graph.edge(other).entry) % math.tau
-                < turn_rad(onward, back) % math.tau
-                for other in side_roads
-            )
-            junctions.append((ends_m[index], left, len(side_roads) - left))
-    return Route(line, _length_m(graph, trail[:-1]), np.array(junctions).reshape(-1, 3))
+    for arriving, leaving in pairwise(path[len(trail) - 1 :]):
+        along_m += graph.edge(arriving).line.length_m
+        if any(sides := _side_roads(graph, arriving, leaving)):
+            junctions.append((along_m, *sides))
+    return Route(_line(graph, path), start_m, np.array(junctions).reshape(-1, 3))
+
+
+def _side_roads(graph: RoadGraph, arriving: int, leaving: int) -> tuple[int, int]:
+    """How many other roads meet a junction on the left of the way through it, and on the right."""
+    before, onward = graph.edge(arriving), graph.edge(leaving).entry
+    others = [graph.edge(number).entry for number in before.branches if number != leaving]
+    # Turning counter-clockwise from the way on, the left side ends at the way back.
+    back_rad = turn_rad(onward, -before.exit) % math.tau
+    left = sum(turn_rad(onward, other) % math.tau < back_rad for other in others)
+    return left, len(others) - left
 
 
 def _next_edges(graph: RoadGraph, path: list[int]) -> Sequence[int]:
-    """One edge, or several to get round a roundabout. None at a dead end."""
+    """One edge, or several to get round a roundabout, or none at a dead end."""
     here = graph.edge(path[-1])
     if here.roundabout and (way_out := _leave_roundabout(graph, path)):
         return way_out
-    onward = [number for number in here.onward if number not in path[-20:]]
-    if len(onward) < 2:
-        return onward
-    behind = Polyline(_points(graph, path[-3:]))
-    heading = behind.chord(behind.length_m - BEARING_SPAN_M, behind.length_m)
+    if len(here.onward) < 2:
+        return here.onward
+    heading = _arrival(graph, path)
 
     def cost_rad(branch: tuple[int, ...]) -> float:
-        line, first = Polyline(_points(graph, branch)), graph.edge(branch[0])
-        near, far = line.chord(0, LOOK_AHEAD_M / 2), line.chord(LOOK_AHEAD_M / 2, LOOK_AHEAD_M)
         return (
-            abs(turn_rad(heading, near))
-            + FAR * abs(turn_rad(heading, far or near))
-            + RANK_COST_RAD * max(first.rank - here.rank, (here.rank - first.rank) / 4)
+            abs(turn_rad(heading, _line(graph, branch).chord(0.0, BEARING_SPAN_M)))
+            + _rank_cost_rad(here, graph.edge(branch[0]))
             + DEAD_END_COST_RAD * (not graph.edge(branch[-1]).onward)
         )
 
-    branches = (branch for number in onward for branch in _branches(graph, (number,)))
+    branches = (branch for number in here.onward for branch in _branches(graph, (number,)))
     return min(branches, key=cost_rad)[:1]
-
-
-FAR = 0.5
 
 
 def _branches(graph: RoadGraph, start: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -92,31 +89,45 @@ def _branches(graph: RoadGraph, start: tuple[int, ...]) -> Iterator[tuple[int, .
 
 def _leave_roundabout(graph: RoadGraph, path: list[int]) -> Sequence[int]:
     """Round the ring to the exit that best continues the road by which the vehicle came."""
-    approach = graph.edge(
-        next((number for number in reversed(path) if not graph.edge(number).roundabout), path[-1])
-    )
-    heading = approach.line.chord(approach.line.length_m - 2 * LOOK_AHEAD_M, approach.line.length_m)
-    ring = [path[-1]]
-    exits: list[tuple[float, list[int]]] = []
-    for present in ring:  # which grows, until it closes
-        for number in graph.edge(present).onward:
-            edge = graph.edge(number)
+    entered = len(path)
+    while entered > 1 and graph.edge(path[entered - 1]).roundabout:
+        entered -= 1
+    approach = graph.edge(path[entered - 1])
+    heading = _arrival(graph, path[:entered], ROUNDABOUT_SPAN_M)
+
+    ring, exits = [path[-1]], []
+    while True:
+        onward = {number: graph.edge(number) for number in graph.edge(ring[-1]).onward}
+        for number, edge in onward.items():
             if not edge.roundabout:
                 cost_rad = (
-                    abs(turn_rad(heading, edge.line.chord(0, 2 * LOOK_AHEAD_M)))
-                    + RANK_COST_RAD * max(edge.rank - approach.rank, 0)
+                    abs(turn_rad(heading, edge.line.chord(0.0, ROUNDABOUT_SPAN_M)))
+                    + _rank_cost_rad(approach, edge)
                     + RING_COST_RAD_PER_M * _length_m(graph, ring[1:])
                 )
                 exits.append((cost_rad, [*ring[1:], number]))
-        ring += [
-            n for n in graph.edge(present).onward if graph.edge(n).roundabout and n not in ring
-        ][:1]
-    return min(exits)[1] if exits else ()
+        around = [number for number, edge in onward.items() if edge.roundabout]
+        if not around or around[0] in ring:
+            return min(exits)[1] if exits else ()
+        ring.append(around[0])
 
 
-def _points(graph: RoadGraph, path: Sequence[int]) -> Points:
-    first, *rest = (graph.edge(number).line.points for number in path)
-    return np.concatenate([first, *(points[1:] for points in rest)])
+def _rank_cost_rad(before: Edge, after: Edge) -> float:
+    """Drivers seldom leave for a lesser road, and a little more often for a greater one."""
+    return RANK_COST_RAD * max(after.rank - before.rank, (before.rank - after.rank) / 4)
+
+
+def _arrival(graph: RoadGraph, path: list[int], span_m: float = BEARING_SPAN_M) -> complex:
+    """The direction of a path's last stretch."""
+    line = _line(graph, path[-3:])
+    return line.chord(line.length_m - span_m, line.length_m)
+
+
+def _line(graph: RoadGraph, path: Sequence[int]) -> Polyline:
+    first, *rest = (graph.edge(number).line for number in path)
+    if not rest:
+        return first
+    return Polyline(np.concatenate([first.points, *(line.points[1:] for line in rest)]))
 
 
 def _length_m(graph: RoadGraph, path: Sequence[int]) -> float:

@@ -132,12 +132,9 @@ class Tracker:
         estimate = self._history[-1].estimate if self._history else None
         for item in pending:
             if isinstance(item, Fix):
-                position = complex(*self._projection.to_metres(item.lat, item.lon))
-                true_east = self._projection.true_east(item.lat, item.lon)
-                estimate = self._estimator.with_fix(estimate, item.stamp_s, position, true_east)
+                estimate = self._estimator.with_fix(estimate, item, self._projection)
             elif estimate is not None:
-                velocity = complex(item.east_mps, item.north_mps)
-                estimate = self._estimator.with_velocity(estimate, item.stamp_s, velocity)
+                estimate = self._estimator.with_velocity(estimate, item)
             self._history.append(_Entry(item, estimate))
         del self._history[:-HISTORY]
 
