@@ -1,0 +1,126 @@
+"""A recipe: everything that decides a training run, read from YAML and `key=value` overrides."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+)
+
+from driver_gaze_ros.errors import SettingError, did_you_mean
+from driver_gaze_ros.networks.checkpoint import ARCHITECTURES
+from driver_gaze_ros.training.samples import Section, Source
+from driver_gaze_ros.training.stills import StillsSource
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Section)
+
+SOURCES: dict[str, type[Source]] = {
+    "stills": StillsSource,
+}
+
+
+class Model(Section):
+    architecture: str
+    settings: dict[str, JsonValue] = Field(default_factory=dict)  # the constructor's arguments
+    pretrained: bool = True
+
+
+class Fit(Section):
+    epochs: PositiveInt = 10
+    repeats: PositiveInt = 1  # passes over the samples in one epoch
+    batch_size: PositiveInt = 8  # for each process
+    learning_rate: PositiveFloat = 1e-3
+    learning_rate_scales: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # by part
+    weight_decay: NonNegativeFloat = 0.0
+    cc_weight: NonNegativeFloat = 0.0  # the loss is KLD less this much CC
+    patience: PositiveInt | None = None  # epochs without a better validation KLD
+    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", exclude=True)
+    workers: NonNegativeInt = Field(default=0, exclude=True)
+
+
+class Recipe(Section):
+    """`model_dump` gives what decides the weights, and leaves out where and on what they fit."""
+
+    model: Model
+    data: SerializeAsAny[Source]
+    fit: Fit = Fit()
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    output: Path = Field(exclude=True)
+    notes: dict[str, JsonValue] = Field(default_factory=dict, exclude=True)
+
+
+def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    tree = _parse(path.read_bytes(), str(path))
+    if not isinstance(tree, dict):
+        raise SettingError(f"{path} is not a recipe. Start from one in config/.")
+    for override in overrides:
+        _apply(override, tree)
+
+    _check_keys(tree, list(Recipe.model_fields), "")
+    model = _section(Model, tree.get("model"), "model.")
+    architecture = _choose(ARCHITECTURES, model.architecture, "model.architecture")
+    _check_keys(model.settings, list(inspect.signature(architecture).parameters), "model.settings.")
+    data = tree.get("data")
+    source = _choose(SOURCES, data.get("source") if isinstance(data, dict) else None, "data.source")
+    sections = {
+        "model": model,
+        "data": _section(source, data, "data."),
+        "fit": _section(Fit, tree.get("fit", {}), "fit."),
+    }
+    return _section(Recipe, tree | sections, "")
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise SettingError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _apply(override: str, tree: dict[str, Any]) -> None:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise SettingError(f"'{override}' is not an override. Write key=value, as in fit.epochs=5.")
+    *parents, leaf = key.split(".")
+    for parent in parents:
+        tree = tree.setdefault(parent, {})
+        if not isinstance(tree, dict):
+            raise SettingError(f"Cannot set '{key}': '{parent}' has no keys under it.")
+    tree[leaf] = _parse(value, f"The value of {key}")
+
+
+def _section(kind: type[S], values: Any, prefix: str) -> S:
+    if not isinstance(values, dict):
+        raise SettingError(f"The recipe needs a section '{prefix[:-1]}' with keys under it.")
+    _check_keys(values, list(kind.model_fields), prefix)
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = (prefix + ".".join(map(str, first["loc"]))).rstrip(".")
+        raise SettingError(f"Recipe key '{key}': {first['msg']}.") from error
+
+
+def _check_keys(values: dict[str, Any], known: list[str], prefix: str) -> None:
+    for key in values:
+        if key not in known:
+            hint = did_you_mean(str(key), known)
+            raise SettingError(f"Unknown recipe key '{prefix}{key}'. {hint}")
+
+
+def _choose(choices: dict[str, T], name: Any, key: str) -> T:
+    if str(name) not in choices:
+        raise SettingError(f"Unknown {key} '{name}'. {did_you_mean(str(name), choices)}")
+    return choices[name]

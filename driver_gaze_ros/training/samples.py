@@ -1,0 +1,56 @@
+"""What the trainer asks of a source of data."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
+from torch.utils.data import Dataset
+
+from driver_gaze_ros.networks.header import Inputs
+
+Sample = dict[str, np.ndarray]  # the network's inputs by name, and `truth` (rows, columns)
+Draw = tuple[int, int | None]  # a sample's index, and the seed that varies it, if it may vary
+
+
+class Section(BaseModel):
+    """A part of a recipe."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Samples(Dataset[Sample], ABC):
+    """A dataset whose randomness comes from the draw alone, so that a run can resume exactly."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, draw: Draw) -> Sample: ...
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Samples
+    validation: Samples  # may be empty
+    mean_map: np.ndarray  # of the training truth: the baseline for information gain
+    held_out: list[str]  # what the validation samples come from, for the checkpoint's notes
+
+
+class Source(Section, ABC):
+    """A recipe's `data` section. Fields that hold local paths are marked `exclude`, which keeps
+    them out of checkpoints."""
+
+    source: str
+    folds: int = Field(default=5, ge=2)
+    fold: NonNegativeInt | None = None  # the one that is held out for validation
+
+    @model_validator(mode="after")
+    def _fold_exists(self) -> "Source":
+        if self.fold is not None and self.fold >= self.folds:
+            raise ValueError(f"fold must be from 0 to {self.folds - 1}")
+        return self
+
+    @abstractmethod
+    def split(self, inputs: Inputs) -> Split:
+        """The samples for a network that consumes `inputs`."""

@@ -1,0 +1,151 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from typer.testing import CliRunner
+
+from driver_gaze_ros.cli.main import app
+from driver_gaze_ros.errors import OutputError, SettingError
+from driver_gaze_ros.networks.checkpoint import load_checkpoint
+from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.training import metrics
+from driver_gaze_ros.training.cross_validation import cross_validate
+from driver_gaze_ros.training.fit import fit
+from driver_gaze_ros.training.learner import Learner
+from driver_gaze_ros.training.recipe import load_recipe
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """These networks are too small to share out, and busy cores make threads wait on each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def curves(recipe):
+    return EventAccumulator(str(recipe.output / "curves/version_0")).Reload()
+
+
+def held_out_kld(checkpoint, recipe):
+    """The score of a written checkpoint, found without the trainer."""
+    network = load_checkpoint(checkpoint)
+    samples = recipe.data.split(network.inputs).validation
+    batch = torch.utils.data.default_collate([samples[i, None] for i in range(len(samples))])
+    prediction = metrics.to_density(network(batch["clip"]), batch["truth"].shape[1:])
+    return metrics.kld(prediction, batch["truth"]).mean().item()
+
+
+def test_it_learns_and_leaves_a_checkpoint_and_curves(recipe_file, spots):
+    overrides = ["data.fold=0", "data.augmented_share=0", "fit.repeats=15"]
+    recipe = load_recipe(recipe_file, overrides)
+    result = fit(recipe)
+    assert result.scores["cc"] > 0.6
+    assert result.scores["kld"] == pytest.approx(held_out_kld(result.checkpoint, recipe), abs=1e-4)
+    notes = read_header(result.checkpoint).notes
+    assert (notes["data"], len(notes["held_out"])) == ("spots", 5)
+    assert str(spots) not in str(notes)
+    tags = curves(recipe).Tags()
+    assert {"train/kld", "validation/cc", "validation/ig"} <= set(tags["scalars"])
+    assert set(tags["images"]) == {"train/samples", "validation/samples"}
+
+
+def test_a_resumed_run_ends_with_the_very_same_weights(recipe_file, tmp_path, monkeypatch):
+    overrides = ["fit.epochs=3", "data.fold=0", "fit.precision=bf16-mixed"]
+    unbroken = fit(load_recipe(recipe_file, [*overrides, f"output={tmp_path / 'unbroken'}"]))
+    recipe, steps = load_recipe(recipe_file, overrides), []
+
+    def cut_the_power_once(learner, *_):
+        steps.append(learner.global_step)
+        if len(steps) == 4:
+            raise RuntimeError("power cut")
+
+    monkeypatch.setattr(Learner, "on_train_batch_start", cut_the_power_once)
+    with pytest.raises(RuntimeError, match="power cut"):
+        fit(recipe)
+    with pytest.raises(SettingError, match="another 'seed'"):
+        fit(recipe.model_copy(update={"seed": 1}), resume=True)
+    resumed = fit(load_recipe(recipe_file, [*overrides, "fit.workers=1"]), resume=True)
+    assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
+    assert resumed.checkpoint.read_bytes() == unbroken.checkpoint.read_bytes()
+
+
+def test_only_force_replaces_a_run_and_other_files_survive_it(recipe_file):
+    recipe = load_recipe(recipe_file, ["fit.epochs=1"])
+    checkpoint = fit(recipe).checkpoint
+    first = load_file(checkpoint)["readout.at_8.1.weight"].clone()
+    (recipe.output / "mine.txt").write_text("kept")
+    reseeded = recipe.model_copy(update={"seed": 1})
+    with pytest.raises(OutputError, match="--force"):
+        fit(reseeded)
+    fit(reseeded, force=True)
+    assert not torch.equal(load_file(checkpoint)["readout.at_8.1.weight"], first)
+    assert (recipe.output / "mine.txt").read_text() == "kept"
+
+
+def test_early_stopping_keeps_the_best_epoch(recipe_file):
+    overrides = ["data.fold=0", "fit.epochs=30", "fit.patience=1", "fit.learning_rate=0.3"]
+    recipe = load_recipe(recipe_file, overrides)
+    result = fit(recipe)
+    by_epoch = [point.value for point in curves(recipe).Scalars("validation/kld")]
+    assert len(by_epoch) < 30
+    assert held_out_kld(result.checkpoint, recipe) == pytest.approx(min(by_epoch), rel=1e-4)
+    assert max(by_epoch[-2:]) > min(by_epoch)
+
+
+def test_cross_validation_scores_every_picture_once(recipe_file, tmp_path):
+    arguments = ["train", str(recipe_file), "fit.epochs=1", "--cross-validate"]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    notes = [read_header(path).notes for path in tmp_path.glob("run/fold_*/model.safetensors")]
+    assert len({name for fold in notes for name in fold["held_out"]}) == 15
+    mean = sum(fold["validation"]["kld"] for fold in notes) / 3
+    assert ["all", f"{mean:.3f}"] in [line.split()[:2] for line in result.output.splitlines()]
+
+
+def test_cross_validation_never_picks_an_epoch_on_its_fold(recipe_file):
+    with pytest.raises(SettingError, match="fold being scored"):
+        cross_validate(load_recipe(recipe_file, ["fit.patience=2"]))
+
+
+def test_two_processes_share_the_work_under_torchrun(recipe_file):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    scripts = Path(sys.executable).parent
+    overrides = ["data.fold=0", "fit.repeats=2"]
+    torchrun = [scripts / "torchrun", "--nproc-per-node=2", "--no-python"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    run = subprocess.run(
+        [*torchrun, *address, scripts / "driver-gaze", "train", recipe_file, *overrides],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stderr.count("Wrote") == 1
+    recipe = load_recipe(recipe_file, overrides)
+    # 2 epochs of 20 samples, in batches of 5 on each process.
+    assert torch.load(recipe.output / "state/last.ckpt")["global_step"] == 4
+    checkpoint = recipe.output / "model.safetensors"
+    reported = read_header(checkpoint).notes["validation"]["kld"]
+    assert reported == pytest.approx(held_out_kld(checkpoint, recipe), abs=1e-4)
+
+
+def test_a_missing_extra_names_the_mend(recipe_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightning", None)
+    with pytest.raises(SettingError, match=r"needs lightning.*\[train\]"):
+        CliRunner().invoke(app, ["train", str(recipe_file)], catch_exceptions=False)
+
+
+def test_fitting_imports_neither_ros_nor_map_libraries():
+    code = "import sys, driver_gaze_ros.training.cross_validation; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "lightning" in imported
+    assert not imported & {"rclpy", "rosbags", "osmnx", "osmium", "shapely", "pyproj"}

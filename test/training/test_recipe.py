@@ -1,0 +1,34 @@
+import pytest
+
+from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.training.recipe import load_recipe
+
+
+def test_overrides_reach_any_depth_and_take_their_types(recipe_file):
+    overrides = ["fit.learning_rate=3e-4", "model.settings.frame_size=[96, 64]", "data.fold=1"]
+    recipe = load_recipe(recipe_file, overrides)
+    assert recipe.fit.learning_rate == 3e-4
+    assert recipe.model.settings == {"frame_size": [96, 64], "channels": 16}
+    assert recipe.data.fold == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("fit.epoch=3", "'fit.epoch'. Did you mean 'epochs'"),
+        ("ouput=x", "Did you mean 'output'"),
+        ("data.foldr=x", "Did you mean 'folder'"),
+        ("data.source=still", "Did you mean 'stills'"),
+        ("model.architecture=glance", "Did you mean 'glance_scene'"),
+        ("model.settings.chanels=8", "Did you mean 'channels'"),
+        ("fit.epochs=0", "'fit.epochs'.*greater than 0"),
+        ("fit.epochs=[", "not valid YAML"),
+        ("fit.epochs.x=1", "no keys under it"),
+        ("fit=3", "needs a section 'fit'"),
+        ("data.fold=3", "from 0 to 2"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_mistake_is_named_with_its_mend(recipe_file, override, message):
+    with pytest.raises(SettingError, match=message):
+        load_recipe(recipe_file, [override])
