@@ -20,6 +20,14 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 MAP_HELP = "A built map, or an .osm, .osm.pbf or .graphml file."
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 OptionalMap = Annotated[Path | None, typer.Option("--map", help=MAP_HELP)]
+Model = Annotated[str, typer.Option(help="A model's name, or a checkpoint's path.")]
+Track = Annotated[Path | None, typer.Option(help="GPS fixes for a video or pictures: CSV or GPX.")]
+TrackOffset = Annotated[
+    float, typer.Option(help="Seconds into the track at which the first frame was taken.")
+]
+Topic = Annotated[
+    str, typer.Option(help="Which one to read, if a bag has several.", metavar="TOPIC")
+]
 
 
 def progress_bar() -> Progress:

@@ -1,0 +1,60 @@
+"""`driver-gaze predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from driver_gaze_ros.cli import app as shared
+from driver_gaze_ros.cli.app import app, console, progress_bar
+
+
+@app.command()
+def predict(
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A bag, video, picture or folder of pictures.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    model: shared.Model = "glance",
+    map_path: shared.OptionalMap = None,
+    track: shared.Track = None,
+    track_offset: shared.TrackOffset = 0.0,
+    fps: Annotated[
+        float | None,
+        typer.Option(min=0.01, help="The frame rate of pictures (25), or a video's true one."),
+    ] = None,
+    save_maps: Annotated[
+        bool, typer.Option("--save-maps", help="Also write a 16-bit PNG for every frame.")
+    ] = False,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    backend: Annotated[str, typer.Option(help="auto, onnx or eager.")] = "auto",
+    image_topic: shared.Topic = "",
+    fix_topic: shared.Topic = "",
+    velocity_topic: shared.Topic = "",
+    force: shared.Force = False,
+) -> None:
+    """Predict attention for every frame of a recording, without ROS."""
+    from driver_gaze_ros.drives.results import write_results
+    from driver_gaze_ros.drives.sources import open_drive
+    from driver_gaze_ros.inference.backends import load_backend
+    from driver_gaze_ros.inference.feed import Feed
+    from driver_gaze_ros.inference.offline import samples
+    from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.networks.header import read_header
+    from driver_gaze_ros.outputs import staged
+    from driver_gaze_ros.streets.load import load_map
+
+    checkpoint = find_model(model)
+    feed = Feed(read_header(checkpoint).inputs)
+    road_map = load_map(map_path) if map_path else None
+    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
+    drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
+    with staged(output, force=force) as draft:
+        run = load_backend(checkpoint, backend, device)
+        with progress_bar() as bar:
+            stream = bar.track(
+                samples(drive, feed, road_map), drive.frame_count, description="Predicting"
+            )
+            predictions = ((frame, run(sample)) for frame, sample in stream)
+            write_results(predictions, draft, save_maps=save_maps)
+    console.print(f"Wrote {output}")

@@ -1,0 +1,133 @@
+"""Reading the sensor topics of a ROS 2 or ROS 1 bag."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
+
+from driver_gaze_ros.drives import messages
+from driver_gaze_ros.drives.drive import Drive, Event, Reading
+from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.topics import find_topics
+from driver_gaze_ros.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1  # of the bags that we write
+NOTE_PREFIX = "driver_gaze_ros."
+_STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
+
+
+@cache
+def typestore() -> Typestore:
+    """The messages that we use have the same layout in every ROS 2 release."""
+    return get_typestore(Stores.ROS2_HUMBLE)
+
+
+def is_bag(path: Path) -> bool:
+    return path.suffix in _STORAGE_SUFFIXES or (path / "metadata.yaml").is_file()
+
+
+class Bag:
+    """A bag's topics by role (see `topics.TYPES`). `chosen` names those that are ambiguous."""
+
+    def __init__(self, path: Path, chosen: Mapping[str, str] | None = None) -> None:
+        if not path.exists():
+            raise InputError(f"There is no bag at {path}. Check the path.")
+        if not is_bag(path):
+            raise InputError(
+                f"{path} is not a bag. Name a folder with a metadata.yaml, or an .mcap, .db3 or "
+                ".bag file; `driver-gaze convert video` makes a bag from a video."
+            )
+        self.path = path
+        with self._open() as reader:
+            present = {
+                _absolute(name): info for name, info in reader.topics.items() if info.msgcount
+            }
+        self.topics = find_topics({n: info.msgtype for n, info in present.items()}, chosen or {})
+        self.types: dict[str, str] = {r: present[n].msgtype for r, n in self.topics.items()}
+        self.counts: dict[str, int] = {r: present[n].msgcount for r, n in self.topics.items()}
+        self.notes = self._read_notes()
+
+    def require(self, role: str) -> None:
+        if role not in self.topics:
+            raise InputError(f"{self.path} has no {role} topic. Record one, or use another bag.")
+
+    def serialised(
+        self, roles: Collection[str] | None = None
+    ) -> Iterator[tuple[float, str, bytes]]:
+        """The time of recording, role and ROS 2 bytes of each message, in order."""
+        role_of = {name: role for role, name in self.topics.items() if not roles or role in roles}
+        with self._open() as reader:
+            wanted = [c for c in reader.connections if _absolute(c.topic) in role_of]
+            for connection, time_ns, data in reader.messages(wanted) if wanted else ():
+                if isinstance(reader, rosbag1.Reader):
+                    data = typestore().ros1_to_cdr(data, connection.msgtype)
+                yield time_ns * 1e-9, role_of[_absolute(connection.topic)], bytes(data)
+
+    def drive(self, roles: Collection[str] | None = None) -> Drive:
+        return Drive(self._events(roles), self.counts.get("image"), self.notes)
+
+    def _events(self, roles: Collection[str] | None) -> Iterator[Event]:
+        faults: list[InputError] = []
+        for arrival_s, role, data in self.serialised(roles):
+            message = typestore().deserialize_cdr(data, self.types[role])
+            try:
+                reading = _read(role, message, messages.stamp_of(message) or arrival_s)
+            except InputError as fault:
+                faults.append(fault.with_traceback(None))
+                continue
+            if reading is not None:
+                yield arrival_s, reading
+        if faults and len(faults) == self.counts["image"]:
+            raise faults[0]
+        if faults:
+            logger.warning("Left out %d unreadable images. %s", len(faults), faults[0])
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        kind = (
+            rosbag1.Reader if self.path.suffix == ".bag" and self.path.is_file() else rosbag2.Reader
+        )
+        try:
+            with kind(self.path) as reader:
+                yield reader
+        except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
+            raise InputError(
+                f"{self.path} cannot be read as a bag: {error} If its recording was cut short, "
+                "try `ros2 bag reindex` or `mcap recover`."
+            ) from error
+
+    def _read_notes(self) -> dict[str, str]:
+        if not self.path.is_dir():
+            return {}
+        metadata = yaml.safe_load((self.path / "metadata.yaml").read_bytes())
+        custom = metadata["rosbag2_bagfile_information"].get("custom_data") or {}
+        notes = {k.removeprefix(NOTE_PREFIX): v for k, v in custom.items() if NOTE_PREFIX in k}
+        if int(notes.pop("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise InputError(f"{self.path} is from a later release. Upgrade driver_gaze_ros.")
+        return notes
+
+
+def _absolute(topic: str) -> str:
+    """ROS 1 recorded names as they were typed, sometimes without the slash."""
+    return "/" + topic.lstrip("/")
+
+
+def _read(role: str, message: Any, stamp_s: float) -> Reading | None:
+    if role == "image":
+        return to_frame(message, stamp_s)
+    if role == "camera_info":
+        return messages.to_camera(message)
+    if role == "fix":
+        return messages.to_fix(message, stamp_s)
+    if role == "velocity":
+        return messages.to_velocity(message, stamp_s)
+    return messages.to_gaze(message, stamp_s)

@@ -1,0 +1,98 @@
+"""Writing a drive as a standard MCAP bag."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final
+
+import cv2
+import numpy as np
+from rosbags.interfaces import Connection
+from rosbags.rosbag2 import StoragePlugin, Writer
+
+from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
+from driver_gaze_ros.drives.drive import Drive, Gaze, Reading
+from driver_gaze_ros.drives.messages import camera_fields, split_stamp
+from driver_gaze_ros.drives.topics import usual_name
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.outputs import staged
+
+CAMERA_FRAME = "driver_gaze_camera"
+GPS_FRAME = "driver_gaze_gps"
+JPEG_QUALITY = 90
+_ROSBAG2_VERSION: Final = 8  # Humble cannot parse the QoS profiles of version 9
+
+
+def write_bag(
+    drive: Drive, path: Path, *, force: bool = False, on_frame: Callable[[], None] = lambda: None
+) -> None:
+    """Write all of the drive or nothing, with images as JPEG, under the usual topic names."""
+    with (
+        staged(path, force=force) as draft,
+        Writer(draft, version=_ROSBAG2_VERSION, storage_plugin=StoragePlugin.MCAP) as writer,
+    ):
+        for key, value in {"format_version": str(FORMAT_VERSION), **drive.notes}.items():
+            writer.set_custom_data(NOTE_PREFIX + key, value)
+        connections: dict[str, Connection] = {}
+        for arrival_s, reading in drive.events:
+            role, message = _message(reading, getattr(reading, "stamp_s", arrival_s))
+            kind = message.__msgtype__
+            if role not in connections:
+                topic = "/" + usual_name(role, kind)
+                connections[role] = writer.add_connection(topic, kind, typestore=typestore())
+            seconds, nanoseconds = split_stamp(arrival_s)
+            data = typestore().serialize_cdr(message, kind)
+            writer.write(connections[role], seconds * 10**9 + nanoseconds, data)
+            if role == "image":
+                on_frame()
+
+
+def _new(kind: str, *values: Any, **fields: Any) -> Any:
+    return typestore().types[kind.replace("/", "/msg/")](*values, **fields)
+
+
+def _message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
+    frame_id = GPS_FRAME if isinstance(reading, Fix | Velocity) else CAMERA_FRAME
+    stamp = _new("builtin_interfaces/Time", *split_stamp(stamp_s))
+    header = _new("std_msgs/Header", stamp, frame_id)
+    match reading:
+        case Frame():
+            return "image", _new("sensor_msgs/CompressedImage", header, *_jpeg(reading))
+        case Camera():
+            return "camera_info", _camera_info(header, reading)
+        case Fix():
+            return "fix", _nav_sat_fix(header, reading)
+        case Velocity():
+            linear = _new("geometry_msgs/Vector3", reading.east_mps, reading.north_mps, 0.0)
+            twist = _new(
+                "geometry_msgs/Twist", linear, _new("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
+            )
+            return "velocity", _new("geometry_msgs/TwistStamped", header, twist)
+        case Gaze():
+            point = _new("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
+            return "gaze", _new("geometry_msgs/PointStamped", header, point)
+
+
+def _jpeg(frame: Frame) -> tuple[str, np.ndarray]:
+    already_bgr = frame.to_rgb == cv2.COLOR_BGR2RGB
+    bgr = frame.pixels if already_bgr else cv2.cvtColor(frame.rgb(), cv2.COLOR_RGB2BGR)
+    _, data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
+    return "bgr8; jpeg compressed bgr8", data.ravel()
+
+
+def _camera_info(header: Any, camera: Camera) -> Any:
+    fields = {
+        k: np.array(v) if isinstance(v, list) else v for k, v in camera_fields(camera).items()
+    }
+    roi = _new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+    return _new("sensor_msgs/CameraInfo", header, **fields, binning_x=0, binning_y=0, roi=roi)
+
+
+def _nav_sat_fix(header: Any, fix: Fix) -> Any:
+    status = _new("sensor_msgs/NavSatStatus", status=0, service=1)  # a plain GPS fix
+    covariance = np.eye(3).ravel() * (fix.sigma_m or 0.0) ** 2
+    approximated = int(fix.sigma_m is not None)
+    return _new(
+        "sensor_msgs/NavSatFix", header, status, fix.lat, fix.lon, np.nan, covariance, approximated
+    )

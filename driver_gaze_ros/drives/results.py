@@ -1,0 +1,55 @@
+"""What `predict` leaves in its folder."""
+
+import csv
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.video import VideoWriter
+from driver_gaze_ros.inference.frame import Frame, at_most
+from driver_gaze_ros.inference.peaks import MAX_POINTS, find_peaks
+from driver_gaze_ros.inference.pictures import SALIENCY_WIDTH_PX, overlay_image, saliency_image
+
+_POINT_COLUMNS = [
+    f"{name}{rank if rank > 1 else ''}"
+    for rank in range(1, MAX_POINTS + 1)
+    for name in ("u", "v", "weight")
+]
+
+
+def write_results(
+    predictions: Iterable[tuple[Frame, Floats]], folder: Path, *, save_maps: bool
+) -> None:
+    """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a lone picture) and `maps/`."""
+    predictions = iter(predictions)
+    opening = list(islice(predictions, 2))
+    (folder / "maps" if save_maps else folder).mkdir(parents=True)
+    with (
+        (folder / "attention.csv").open("w", newline="") as file,
+        closing(VideoWriter(folder / "overlay.mp4")) as video,
+    ):
+        table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS])
+        table.writeheader()
+        for index, (frame, density) in enumerate(chain(opening, predictions)):
+            peaks = find_peaks(density, frame.size)
+            cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))
+            points = dict(zip(_POINT_COLUMNS, cells, strict=False))
+            table.writerow({"frame": index, "time": f"{frame.stamp_s:.6f}", **points})
+            overlay = overlay_image(frame, density, peaks)
+            if len(opening) == 1:
+                _write_png(folder / "overlay.png", overlay)
+            else:
+                video.write(overlay, frame.stamp_s)
+            if save_maps:
+                grey = saliency_image(density, at_most(frame.size, SALIENCY_WIDTH_PX), np.uint16)
+                _write_png(folder / "maps" / f"{index:06d}.png", grey)
+
+
+def _write_png(path: Path, picture: np.ndarray) -> None:
+    # cv2.imwrite would report a full disk only by returning False.
+    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())

@@ -1,0 +1,52 @@
+"""Exporting a checkpoint to ONNX, once."""
+
+import hashlib
+import logging
+import subprocess
+import sys
+from pathlib import Path
+
+from driver_gaze_ros import networks
+from driver_gaze_ros.errors import DriverGazeError, ModelError
+from driver_gaze_ros.outputs import staged
+from driver_gaze_ros.paths import cache_dir
+
+logger = logging.getLogger(__name__)
+
+
+def cached_onnx(checkpoint: Path) -> Path:
+    """The exported model, keyed by the weights and by the code that gives them meaning."""
+    digest = hashlib.sha256(checkpoint.read_bytes())
+    for source in sorted(Path(networks.__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    target = cache_dir() / "onnx" / f"{digest.hexdigest()[:24]}.onnx"
+    if not target.exists():
+        logger.info("Preparing %s for ONNX Runtime. This happens once.", checkpoint.name)
+        # In a process of its own, so that a node which then serves the model never holds torch.
+        with staged(target, force=True) as draft:
+            command = [sys.executable, "-m", __name__, str(checkpoint), str(draft)]
+            result = subprocess.run(command, capture_output=True, text=True)
+            if result.returncode:
+                reason = result.stderr.strip().rpartition("\n")[2]
+                raise ModelError(f"{checkpoint} could not be exported to ONNX: {reason}")
+    return target
+
+
+def _export(checkpoint: Path, target: Path) -> None:
+    import torch
+
+    from driver_gaze_ros.networks.checkpoint import load_checkpoint
+
+    network = load_checkpoint(checkpoint)
+    example = network.example_inputs()
+    torch.onnx.export(
+        network, (), target, kwargs=example, input_names=list(example), dynamo=True,
+        external_data=False,
+    )  # fmt: skip
+
+
+if __name__ == "__main__":
+    try:
+        _export(Path(sys.argv[1]), Path(sys.argv[2]))
+    except DriverGazeError as error:
+        sys.exit(str(error))

@@ -1,0 +1,33 @@
+<?xml version="1.0"?>
+<?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
+<package format="3">
+  <name>driver_gaze_ros</name>
+  <version>0.1.0</version>
+  <description>Tells a vehicle, live, where an attentive driver would look.</description>
+  <maintainer email="maintainers@driver-gaze-ros.example">The driver_gaze_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <!-- The Python libraries in setup.py come from PyPI: distributions lack them or are too old. -->
+  <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
+
+  <test_depend>cv_bridge</test_depend>
+  <test_depend>lifecycle_msgs</test_depend>
+  <test_depend>python3-pytest</test_depend>
+  <test_depend>sensor_msgs_py</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>
