@@ -1,0 +1,81 @@
+"""`driver-gaze demo`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from driver_gaze_ros.cli import app as shared
+from driver_gaze_ros.cli.app import app, console, progress_bar
+from driver_gaze_ros.errors import SettingError
+
+
+@app.command()
+def demo(
+    bag: Annotated[Path | None, typer.Option(help="A drive of your own.")] = None,
+    map_path: shared.OptionalMap = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path(
+        "demo"
+    ),
+    model: shared.Model = "glance",
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the synthetic town and drive.")] = 0,
+    seconds: Annotated[
+        float, typer.Option(min=2, max=600, help="The synthetic drive's length.")
+    ] = 40,
+    force: shared.Force = False,
+) -> None:
+    """Run the live graph on a drive, synthetic unless you give one, and record a dashboard video."""
+    from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.nodes.supervisor import require_ros
+    from driver_gaze_ros.outputs import staged
+
+    require_ros()
+    find_model(model)
+    if map_path and not bag:
+        raise SettingError(
+            "The synthetic drive has its own map. Give --bag too, or leave out --map."
+        )
+    video = output / "dashboard.mp4"
+    with staged(video, force=force) as draft:
+        if not bag:
+            bag, map_path = _generate(output, seed, seconds, force)
+        count = _record(bag, map_path, model, draft)
+    console.print(f"Wrote {video}: {count} frames.")
+
+
+def _generate(folder: Path, seed: int, seconds: float, force: bool) -> tuple[Path, Path]:
+    from driver_gaze_ros.drives.bag_writer import write_bag
+    from driver_gaze_ros.drives.generated import recorded
+    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+    from driver_gaze_ros.outputs import staged
+
+    synthetic = SyntheticDrive(seed, duration_s=seconds)
+    bag, map_path = folder / "synthetic_drive", folder / "synthetic_town.osm"
+    drive = recorded(synthetic)
+    with staged(map_path, force=force) as draft, progress_bar() as bar:
+        draft.write_text(synthetic.osm_xml(), encoding="utf-8")
+        task = bar.add_task("Rendering a synthetic drive", total=drive.frame_count)
+        write_bag(drive, bag, force=force, on_frame=lambda: bar.advance(task))
+    return bag, map_path
+
+
+def _record(bag_path: Path, map_path: Path | None, model: str, video: Path) -> int:
+    from driver_gaze_ros.nodes.environment import isolate
+
+    isolate()
+    from driver_gaze_ros.drives.bag_reader import Bag
+    from driver_gaze_ros.drives.generated import SYNTHETIC
+    from driver_gaze_ros.nodes.dashboard import Dashboard
+    from driver_gaze_ros.nodes.graph import describe
+    from driver_gaze_ros.nodes.recorder import record
+    from driver_gaze_ros.streets.load import load_map
+
+    bag = Bag(bag_path)
+    bag.require("image")
+    processes = describe({"bag": str(bag_path), "map": str(map_path or ""), "model": model})
+    synthetic = bag.notes.get("source") == SYNTHETIC
+    title = "SYNTHETIC DRIVE" if synthetic else bag_path.resolve().name
+    dashboard = Dashboard(title, load_map(map_path) if map_path else None, synthetic=synthetic)
+    with progress_bar() as bar:
+        task = bar.add_task("Recording the live graph", total=bag.counts["image"])
+        return record(processes, dashboard, video, lambda count: bar.update(task, completed=count))

@@ -1,0 +1,42 @@
+"""`driver-gaze launch`"""
+
+import signal
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from driver_gaze_ros.cli.app import app
+from driver_gaze_ros.errors import SettingError
+
+
+@app.command()
+def launch(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...")] = None,
+    show_args: Annotated[
+        bool, typer.Option("--show-args", "-s", help="List the arguments and their defaults.")
+    ] = False,
+) -> None:
+    """Start the live graph, as `ros2 launch` would. With bag:=BAG, replay that bag into it."""
+    from driver_gaze_ros.nodes.graph import ARGUMENTS, REPLAY_ARGUMENTS, describe
+    from driver_gaze_ros.nodes.supervisor import Supervisor
+
+    if show_args:
+        for name, description in (ARGUMENTS | REPLAY_ARGUMENTS).items():
+            typer.echo(f"{name + ':=':18}{description}")
+        return
+    graph = Supervisor(describe(dict(map(_split, arguments or ()))))
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), graph:
+        while graph.poll():
+            time.sleep(0.1)
+    raise typer.Exit(1 if graph.exit_code else 0)
+
+
+def _split(argument: str) -> tuple[str, str]:
+    name, separator, value = argument.partition(":=")
+    if not separator:
+        raise SettingError(f"Write '{argument}' as name:=value. --show-args lists the names.")
+    return name, value

@@ -1,0 +1,26 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Lets Fast DDS pass whole camera frames through shared memory. Its stock 512 kB segment
+     drops most 1080p frames. The publisher is the side that needs this: see docs/vehicle.md. -->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>driver_gaze_shm</transport_id>
+      <type>SHM</type>
+      <maxMessageSize>8388608</maxMessageSize>
+      <segment_size>67108864</segment_size>
+    </transport_descriptor>
+    <transport_descriptor>
+      <transport_id>driver_gaze_udp</transport_id>
+      <type>UDPv4</type>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="driver_gaze" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>driver_gaze_shm</transport_id>
+        <transport_id>driver_gaze_udp</transport_id>
+      </userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>
+    </rtps>
+  </participant>
+</profiles>

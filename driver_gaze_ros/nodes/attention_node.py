@@ -1,0 +1,113 @@
+"""The density in; the saliency image, the overlay, attention points and markers out."""
+
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.messages import stamp_of, to_camera
+from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.frame import at_most
+from driver_gaze_ros.inference.peaks import find_peaks
+from driver_gaze_ros.inference.pictures import overlay_image, saliency_image
+from driver_gaze_ros.inference.timeline import Timeline
+from driver_gaze_ros.nodes import markers, names, wire
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
+from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
+from driver_gaze_ros.nodes.runtime import declare, run, wall_timer
+from driver_gaze_ros.nodes.sensor import Sensor
+from driver_gaze_ros.nodes.settings import AttentionSettings
+
+POINT_COLUMNS = ("x", "y", "z", "u", "v", "weight")
+_LONGEST_INFERENCE_S = 3.0
+
+
+class AttentionNode(Node):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settings = declare(self, AttentionSettings)
+        self.saliency = wire.LazyPublisher(self, Image, names.SALIENCY)
+        self.overlay = wire.LazyPublisher(self, Image, names.OVERLAY)
+        self.points = wire.LazyPublisher(self, PointCloud2, names.ATTENTION_POINTS)
+        self.markers = wire.LazyPublisher(self, MarkerArray, names.ATTENTION_MARKERS)
+        self.rays = wire.LazyPublisher(self, MarkerArray, names.ATTENTION_RAYS)
+
+        self.densities, self.latency = StreamMeter(), LatencyMeter()
+        self.images: Sensor | None = None
+        self.frames: Timeline[Any] = Timeline(_LONGEST_INFERENCE_S)
+        self.awaiting_frame: tuple[Image, Floats] | None = None
+        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
+        wall_timer(self, 0.25, self.follow_overlay_readers)
+        Diagnostics(self, self.health)
+
+    def on_density(self, message: Image, info: CameraInfo) -> None:
+        arrival_s = monotonic()
+        self.densities.see(stamp_of(message))
+        header, density, camera = message.header, wire.image_array(message), to_camera(info)
+        if camera is None:
+            return
+        if self.saliency.wanted:
+            grey = saliency_image(density, at_most(camera.size, self.settings.saliency_width_px))
+            self.saliency.publish(wire.image_message, header, grey, "mono8")
+        if self.images or any(topic.wanted for topic in (self.points, self.markers, self.rays)):
+            peaks = find_peaks(
+                density, camera.size, self.settings.max_points, self.settings.min_weight
+            )
+            self.publish_points(header, peaks, camera)
+            self.awaiting_frame = message, peaks
+            self.publish_overlay()
+        self.latency.answered(arrival_s)
+
+    def publish_points(self, header: Header, peaks: Floats, camera: Camera) -> None:
+        rays = camera.rays(peaks[:, :2])
+        self.points.publish(wire.cloud_message, header, POINT_COLUMNS, np.hstack([rays, peaks]))
+        arrows = header, rays, peaks[:, 2], self.settings.ray_length_m
+        self.markers.publish(markers.camera_rays, *arrows)
+        self.rays.publish(markers.vehicle_rays, *arrows)
+
+    def follow_overlay_readers(self) -> None:
+        """Receiving the camera is this node's largest cost, and only the overlay needs it."""
+        if self.overlay.wanted and not self.images:
+            self.images = Sensor(self, "image", self.on_image, depth=2)
+        elif self.images and not self.overlay.wanted:
+            self.images.close()
+            self.images, self.frames = None, Timeline(_LONGEST_INFERENCE_S)
+
+    def on_image(self, message: Any, stamp_s: float) -> None:
+        self.frames.add(stamp_of(message), message)
+        self.publish_overlay()
+
+    def publish_overlay(self) -> None:
+        """Draw the newest density on its own frame, whichever of the two came first."""
+        if not self.awaiting_frame:
+            return
+        density, peaks = self.awaiting_frame
+        if image := self.frames.pop(stamp_of(density)):
+            self.awaiting_frame = None
+            with suppress(InputError):  # the gaze node reports images that cannot be read
+                frame, width_px = to_frame(image, stamp_of(image)), self.settings.overlay_width_px
+                picture = overlay_image(frame, wire.image_array(density), peaks, width_px)
+                self.overlay.publish(wire.image_message, density.header, picture, "bgr8")
+
+    def health(self) -> Health:
+        health = Health(self.latency.values() | self.densities.values("density"))
+        # The gaze node logs the cause, so this is not logged a second time.
+        if self.densities.stale or not self.densities.count:
+            health.waiting = "No fresh density from the gaze node."
+        return health
+
+
+def main() -> None:
+    run("attention_node", AttentionNode)
+
+
+if __name__ == "__main__":
+    main()

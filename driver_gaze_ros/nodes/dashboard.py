@@ -1,0 +1,141 @@
+"""Drawing the dashboard: the graph's outputs on one 1280×720 picture."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.context import Context, Floats, Pixels
+from driver_gaze_ros.drives.drive import Gaze
+from driver_gaze_ros.inference.camera import Camera, rescale
+from driver_gaze_ros.streets.road_map import RoadMap
+
+Box = tuple[int, int, int, int]  # left, top, width, height
+Colour = tuple[int, int, int]  # blue, green, red
+
+_CAMERA: Box = (16, 56, 928, 522)
+_MAP: Box = (960, 56, 304, 340)
+_SALIENCY: Box = (960, 412, 304, 166)
+_PATCH: Box = (1000, 594, 112, 112)
+_ROUTE: Box = (1152, 594, 112, 112)
+_BACK, _PANEL, _ROAD = (26, 22, 20), (44, 38, 34), (104, 96, 90)
+_TEXT, _DIM = (240, 238, 236), (160, 152, 146)
+_BLUE, _ORANGE, _GREEN = (255, 170, 70), (30, 160, 255), (120, 255, 120)
+_MAP_PX_PER_M = 2.4
+_GAZE_AWAY = {1: "mirror", 2: "cabin", 3: "blink or saccade", 4: "lost"}
+
+
+@dataclass
+class Readings:
+    """The latest of each output topic."""
+
+    camera: Camera | None = None
+    saliency: Pixels | None = None
+    points: Floats | None = None  # rows of x, y, z, u, v, weight
+    context: Context | None = None
+    gaze: Gaze | None = None
+    gaze_node: dict[str, str] = field(default_factory=dict)  # its diagnostics
+
+
+class Dashboard:
+    def __init__(self, title: str, road_map: RoadMap | None, *, synthetic: bool) -> None:
+        self._road_map, self._synthetic = road_map, synthetic
+        self._blank = np.full((720, 1280, 3), _BACK, np.uint8)
+        for box in (_MAP, _SALIENCY, _PATCH, _ROUTE):
+            _area(self._blank, box)[:] = _PANEL
+        _write(self._blank, "driver_gaze_ros", (16, 37), 0.8)
+        _write(self._blank, "where an attentive driver would look", (240, 37), 0.55, _DIM)
+        _write(self._blank, title[:28], (960, 37), 0.6, _ORANGE)
+
+    def draw(self, overlay: Pixels, readings: Readings) -> Pixels:
+        canvas = self._blank.copy()
+        view = _fit(canvas, _CAMERA, overlay)
+        if readings.gaze and readings.camera:
+            self._draw_gaze(view, readings.gaze, readings.camera)
+        if readings.saliency is not None:
+            _fit(canvas, _SALIENCY, readings.saliency)
+        if context := readings.context:
+            self._draw_map(_area(canvas, _MAP), context, readings.points)
+            for box, patch in ((_PATCH, context.patch), (_ROUTE, context.route_patch)):
+                if patch is not None:
+                    _fit(canvas, box, patch)
+        captions = "matched pose, road ahead" if context else "no GPS", "saliency", "patch", "route"
+        for (left, top, _, _), caption in zip(
+            (_MAP, _SALIENCY, _PATCH, _ROUTE), captions, strict=True
+        ):
+            _write(canvas, caption, (left + 8, top + 18), 0.45, _ORANGE)
+        for column, (label, value) in enumerate(_figures(readings).items()):
+            _write(canvas, label, (16 + 160 * column, 626), 0.48, _DIM)
+            _write(canvas, value, (16 + 160 * column, 668), 0.85)
+        return canvas
+
+    def _draw_gaze(self, view: Pixels, gaze: Gaze, camera: Camera) -> None:
+        label = "scripted gaze" if self._synthetic else "measured gaze"
+        if gaze.code in _GAZE_AWAY:
+            label += f": {_GAZE_AWAY[gaze.code]}"
+        elif math.isfinite(gaze.u + gaze.v):
+            u, v = rescale(np.array([gaze.u, gaze.v]), camera.size, view.shape[1::-1])
+            cv2.drawMarker(view, (round(u), round(v)), _GREEN, cv2.MARKER_CROSS, 18, 2, cv2.LINE_AA)
+        _write(view, f"+ {label}", (12, view.shape[0] - 14), 0.55, _GREEN)
+
+    def _draw_map(self, panel: Pixels, context: Context, points: Floats | None) -> None:
+        origin = np.array([panel.shape[1] / 2, panel.shape[0] * 0.78])
+
+        def line(forward_left: Floats, colour: Colour, thickness: int) -> None:
+            sixteenths = (16 * (origin - forward_left[:, ::-1] * _MAP_PX_PER_M)).astype(np.int32)
+            cv2.polylines(panel, [sixteenths], False, colour, thickness, cv2.LINE_AA, shift=4)
+
+        if self._road_map:
+            cos, sin = math.cos(context.yaw_rad), math.sin(context.yaw_rad)
+            here = context.east_m, context.north_m
+            for road in self._road_map.polylines_near(*here, 140.0):
+                line((road - here) @ np.array([[cos, -sin], [sin, cos]]), _ROAD, 11)
+            if not self._synthetic:
+                _write(panel, "(c) OpenStreetMap contributors", (8, panel.shape[0] - 8), 0.4)
+        if context.on_road:
+            line(context.road_ahead, _BLUE, 4)
+        for junction in context.junctions:
+            line(np.array([junction[:2]] * 2), _TEXT, 7)
+        for x, _, z, *_, weight in points if points is not None else ():
+            line(np.array([[0, 0], [z, -x]]) * (15 + 25 * weight), _ORANGE, 2)
+        arrow = origin + np.array([[0, -11], [8, 9], [0, 4], [-8, 9]])
+        cv2.fillPoly(panel, [arrow.astype(np.int32)], _TEXT, cv2.LINE_AA)
+
+
+def _figures(readings: Readings) -> dict[str, str]:
+    context, points, node = readings.context, readings.points, readings.gaze_node
+    figures = dict.fromkeys(("speed", "course", "next junction", "attention"), "-")
+    if context:
+        figures["speed"] = f"{context.speed_mps * 3.6:.0f} km/h"
+        figures["course"] = f"{round(context.course_deg) % 360} deg"
+        if len(context.junctions):
+            figures["next junction"] = f"{context.junctions[0, 2]:.0f} m"
+    if points is not None:
+        figures["attention"] = f"{math.degrees(math.atan2(points[0, 0], points[0, 2])):+.0f} deg"
+    answering = float(node.get("rate_hz", 0)) > 0
+    figures["frames answered"] = f"{float(node['rate_hz']):.0f} Hz" if answering else "-"
+    figures["gaze node latency"] = f"{node['latency_median_ms']} ms" if answering else "-"
+    return figures
+
+
+def _area(canvas: Pixels, box: Box) -> Pixels:
+    left, top, width, height = box
+    return canvas[top : top + height, left : left + width]
+
+
+def _fit(canvas: Pixels, box: Box, picture: Pixels) -> Pixels:
+    """Paste a picture as large as fits, centred, and give the part of the canvas that it took."""
+    left, top, width, height = box
+    scale = min(width / picture.shape[1], height / picture.shape[0])
+    size = max(round(picture.shape[1] * scale), 1), max(round(picture.shape[0] * scale), 1)
+    area = _area(canvas, (left + (width - size[0]) // 2, top + (height - size[1]) // 2, *size))
+    resized = cv2.resize(picture, size)
+    area[:] = resized if resized.ndim == 3 else cv2.cvtColor(resized, cv2.COLOR_GRAY2BGR)
+    return area
+
+
+def _write(
+    canvas: Pixels, text: str, at: tuple[int, int], scale: float, colour: Colour = _TEXT
+) -> None:
+    cv2.putText(canvas, text, at, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,174 @@
+"""Frames and context in; the density of attention out."""
+
+from time import monotonic
+from typing import Any, NamedTuple
+
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from driver_gaze_ros.context import Context
+from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.messages import camera_fields, to_camera
+from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.inference.backends import load_backend
+from driver_gaze_ros.inference.camera import Camera, camera_for
+from driver_gaze_ros.inference.clocks import ClockOffset
+from driver_gaze_ros.inference.feed import Feed, Sample
+from driver_gaze_ros.inference.newest import NewestOnly
+from driver_gaze_ros.networks.catalog import find_model
+from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.nodes import names, wire
+from driver_gaze_ros.nodes.context_topics import subscribe_to_context
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
+from driver_gaze_ros.nodes.meters import LatencyMeter
+from driver_gaze_ros.nodes.runtime import declare, run
+from driver_gaze_ros.nodes.sensor import Sensor
+from driver_gaze_ros.nodes.settings import GazeSettings
+
+
+class Job(NamedTuple):
+    header: Header
+    camera: Camera
+    sample: Sample
+    arrival_s: float
+
+
+class Serving:
+    """All that exists only while the node is active: the model, its inputs and its thread.
+
+    Every frame joins the clip as it arrives, so clips stay whole however slow the model is.
+    """
+
+    def __init__(self, node: "GazeNode") -> None:
+        self.node, self.settings = node, node.settings
+        checkpoint = find_model(self.settings.model)
+        self.feed = Feed(read_header(checkpoint).inputs)
+        self.backend = load_backend(
+            checkpoint, self.settings.backend, self.settings.device, self.settings.threads
+        )
+        self.calibration: Camera | None = None
+        self.clocks = ClockOffset()
+        self.latency = LatencyMeter()
+        self.image_fault = ""
+        self.worker = NewestOnly(self.predict)
+        self.images = Sensor(node, "image", self.on_image)
+        self.inputs: list[Sensor | wire.SameStamp] = [
+            self.images,
+            Sensor(node, "camera_info", self.on_camera_info),
+        ]
+        if self.feed.needs_context:
+            patches = self.feed.inputs.patch is not None
+            self.inputs.append(subscribe_to_context(node, self.on_context, patches=patches))
+
+    def close(self) -> None:
+        for subscriber in self.inputs:
+            subscriber.close()
+        self.worker.close()
+        self.backend.close()
+
+    def on_camera_info(self, message: CameraInfo, stamp_s: float) -> None:
+        self.calibration = to_camera(message)
+
+    def on_context(self, context: Context) -> None:
+        self.clocks.see_receiver(context.stamp_s, monotonic())
+        self.feed.add_context(context)
+
+    def on_image(self, message: Any, stamp_s: float) -> None:
+        arrival_s = monotonic()
+        try:
+            frame = to_frame(message, stamp_s)
+        except InputError as fault:
+            self.image_fault = f"On {self.images.topic}: {fault}"
+            return
+        self.image_fault = ""
+        self.clocks.see_camera(stamp_s, arrival_s)
+        camera = camera_for(frame.size, self.calibration, self.settings.fov_deg)
+        sample = self.feed.sample(frame, self.clocks.offset_s)
+        self.worker.submit(Job(message.header, camera, sample, arrival_s))
+
+    def predict(self, job: Job) -> None:
+        density = self.backend(job.sample)
+        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(job.camera)))
+        self.node.densities.publish(wire.image_message(job.header, density, "32FC1"))
+        self.latency.answered(job.arrival_s)
+
+    def health(self) -> Health:
+        health = Health(
+            self.latency.values()
+            | self.images.meter.values("image")
+            | {"skipped_while_busy": self.worker.skipped, "model": self.settings.model}
+            | {"backend": self.backend.name, "device": self.backend.device}
+            | {"calibrated": self.calibration is not None, "clock_offset_s": self.clocks.offset_s}
+        )
+        if self.images.meter.stale:
+            health.errors.append(self.images.silence())
+        elif self.image_fault:
+            health.errors.append(self.image_fault)
+        elif not self.latency.answers.count:
+            health.waiting = "Waiting for the first frame."
+        else:
+            if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
+                health.warnings.append("Answers take longer than latency_budget_ms.")
+            if self.feed.needs_context and self.feed.context is None:
+                health.warnings.append(
+                    "No fresh context from the map node: using the camera alone."
+                )
+        return health
+
+
+class GazeNode(LifecycleNode):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settings = declare(self, GazeSettings)
+        self.serving: Serving | None = None
+        self.failure: Exception | None = None
+        self.densities = self.create_publisher(Image, names.DENSITY, wire.QUEUE_DEPTH)
+        self.cameras = self.create_publisher(CameraInfo, names.CAMERA_INFO, wire.QUEUE_DEPTH)
+        Diagnostics(self, self.health)
+        if self.settings.autostart:
+            self.trigger_configure()
+            self.trigger_activate()
+            if self.failure:
+                raise self.failure
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.failure = None
+        try:
+            self.serving = Serving(self)
+        except Exception as error:  # rclpy would swallow it without a word
+            self.failure = error
+            return TransitionCallbackReturn.FAILURE
+        backend = self.serving.backend
+        self.get_logger().info(
+            f"Running {self.settings.model}: {backend.name} on {backend.device}."
+        )
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.stop_serving()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_deactivate
+
+    def destroy_node(self) -> None:
+        self.stop_serving()
+        super().destroy_node()
+
+    def stop_serving(self) -> None:
+        if self.serving:
+            self.serving.close()
+        self.serving = None
+
+    def health(self) -> Health:
+        if self.serving:
+            return self.serving.health()
+        return Health(errors=[str(self.failure)] if self.failure else [], waiting="Not active.")
+
+
+def main() -> None:
+    run("gaze_node", GazeNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What RViz draws in 3D: the streets around the vehicle, and the attention rays."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import Point, Vector3
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from driver_gaze_ros.context import Context, Floats
+from driver_gaze_ros.nodes import names
+from driver_gaze_ros.nodes.context_topics import yaw_quaternion
+from driver_gaze_ros.nodes.wire import time_message
+from driver_gaze_ros.streets.road_map import RoadMap
+
+_ROADS_RADIUS_M = 250.0
+_CAMERA_HEIGHT_M = 1.4
+_WHITE, _GREY, _ORANGE = (1.0, 1.0, 1.0), (0.55, 0.57, 0.6), (1.0, 0.6, 0.1)
+
+
+class RoadMarkers:
+    """The streets in the vehicle's frame, so that RViz needs no TF."""
+
+    def __init__(self, road_map: RoadMap) -> None:
+        self._road_map = road_map
+        self._centre = (math.inf, math.inf)
+        self._points: list[Point] = []
+
+    def at(self, context: Context) -> MarkerArray:
+        # Making points is slow, so they are kept for a while and only the marker's pose moves.
+        if math.dist(self._centre, (context.east_m, context.north_m)) > _ROADS_RADIUS_M / 5:
+            self._gather((context.east_m, context.north_m))
+        header = Header(stamp=time_message(context.stamp_s), frame_id=names.VEHICLE_FRAME)
+        roads = _marker(header, "roads", Marker.LINE_LIST, (3.0, 0.0, 0.0), _GREY)
+        roads.points = self._points
+        offset = complex(self._centre[0] - context.east_m, self._centre[1] - context.north_m)
+        offset *= complex(math.cos(context.yaw_rad), -math.sin(context.yaw_rad))
+        roads.pose.position = Point(x=offset.real, y=offset.imag, z=-1.6)
+        roads.pose.orientation = yaw_quaternion(-context.yaw_rad)
+        vehicle = _marker(header, "vehicle", Marker.CUBE, (4.4, 1.8, 1.4), _WHITE)
+        credit = _marker(header, "credit", Marker.TEXT_VIEW_FACING, (0.0, 0.0, 1.2), _WHITE)
+        credit.text = "(c) OpenStreetMap contributors"  # RViz's font has no ©
+        credit.pose.position.x = -10.0
+        return MarkerArray(markers=[roads, vehicle, credit])
+
+    def _gather(self, centre: tuple[float, float]) -> None:
+        self._centre = centre
+        lines = self._road_map.polylines_near(*centre, _ROADS_RADIUS_M)
+        ends = (
+            end for line in lines for pair in pairwise((line - centre).tolist()) for end in pair
+        )
+        self._points = [Point(x=x, y=y) for x, y in ends]
+
+
+def camera_rays(header: Header, rays: Floats, weights: Floats, length_m: float) -> MarkerArray:
+    """Arrows along `rays` (N, 3) in the camera's optical frame, thicker for more attention."""
+    return _arrows(header, np.zeros(3), rays * length_m, weights)
+
+
+def vehicle_rays(header: Header, rays: Floats, weights: Floats, length_m: float) -> MarkerArray:
+    """The same in the vehicle's frame, taking the camera to be level and to face forward."""
+    right, down, forward = rays.T * length_m
+    header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
+    eye = np.array([0.0, 0.0, _CAMERA_HEIGHT_M])
+    return _arrows(header, eye, eye + np.column_stack([forward, -right, -down]), weights)
+
+
+def _arrows(header: Header, start: Floats, ends: Floats, weights: Floats) -> MarkerArray:
+    markers = [Marker(header=header, action=Marker.DELETEALL)]
+    for rank, (end, weight) in enumerate(zip(ends, weights.tolist(), strict=True)):
+        shaft_m = 0.1 + 0.5 * weight
+        arrow = _marker(header, "attention", Marker.ARROW, (shaft_m, 2.5 * shaft_m, 2.0), _ORANGE)
+        arrow.id = rank
+        arrow.points = [Point(x=x, y=y, z=z) for x, y, z in (start.tolist(), end.tolist())]
+        markers.append(arrow)
+    return MarkerArray(markers=markers)
+
+
+def _marker(
+    header: Header, name: str, shape: int, scale: tuple[float, ...], colour: tuple[float, ...]
+) -> Marker:
+    return Marker(
+        header=header,
+        ns=name,
+        type=shape,
+        scale=Vector3(x=scale[0], y=scale[1], z=scale[2]),
+        color=ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=1.0),
+        lifetime=Duration(sec=2),  # nothing stale stays on screen
+    )

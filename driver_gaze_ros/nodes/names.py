@@ -1,0 +1,20 @@
+"""The topics that we publish, relative to the graph's namespace, and our coordinate frames."""
+
+PATCH = "driver_gaze/map/patch"
+ROUTE_PATCH = "driver_gaze/map/route_patch"
+MATCHED_FIX = "driver_gaze/map/fix"
+ODOMETRY = "driver_gaze/map/odometry"
+ROAD_AHEAD = "driver_gaze/map/road_ahead"
+JUNCTIONS = "driver_gaze/map/junctions"
+ROADS = "driver_gaze/map/roads"
+ATTENTION_RAYS = "driver_gaze/map/attention_rays"
+DENSITY = "driver_gaze/density"
+CAMERA_INFO = "driver_gaze/camera_info"
+SALIENCY = "driver_gaze/saliency"
+OVERLAY = "driver_gaze/overlay"
+ATTENTION_POINTS = "driver_gaze/attention_points"
+ATTENTION_MARKERS = "driver_gaze/attention_markers"
+DIAGNOSTICS = "/diagnostics"
+
+MAP_FRAME = "driver_gaze_map"  # east, north, up
+VEHICLE_FRAME = "driver_gaze_vehicle"  # forward, left, up
