@@ -73,9 +73,11 @@ def _csv_rows(path: Path) -> Iterator[_Row]:
     unit_s = next(
         (_SECONDS_PER[w] for w in _words(header[columns["time"]]) if w in _SECONDS_PER), None
     )
-    for number, line in enumerate(lines[top + 1 :], start=top + 2):
-        cells = _cells(line, delimiter)
-        if not any(cells) or cells == header or line.startswith("#"):
+    reader = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        number, cells = top + 1 + reader.line_num, [cell.strip() for cell in row]
+        is_comment = len(cells) < len(header) and "".join(cells).startswith("#")
+        if not any(cells) or cells == header or is_comment:
             continue
         if any(cells[len(header) :]) or len(cells) <= max(columns.values()):
             raise ValueError(
@@ -92,7 +94,8 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str], dict[str, int]]
     """The header's line, separator and cells, and the column of each of `_NAMES` that it has."""
     for top, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in ",;\t| ":
-            header = _cells(line.lstrip("#% "), delimiter)
+            (row,) = csv.reader([line.lstrip("#% ")], delimiter=delimiter, skipinitialspace=True)
+            header = [cell.strip() for cell in row]
             names = [_bare_name(cell) for cell in header]
             found = {
                 column: name
@@ -108,13 +111,6 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str], dict[str, int]]
         "no line names the columns time, lat and lon. Give a .gpx file, or a CSV file in UTF-8 "
         "that starts with 'time,lat,lon'"
     )
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    ]
 
 
 def _words(cell: str) -> list[str]:

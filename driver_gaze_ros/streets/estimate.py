@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.streets.geometry import wrap_rad
 from driver_gaze_ros.streets.graph import RoadGraph
 from driver_gaze_ros.streets.heading import Heading
 from driver_gaze_ros.streets.jitter import Jitter
@@ -22,6 +23,7 @@ MISSED_FIX_S = 1.5
 POOR_FIX_M = 15.0  # a stated deviation beyond this is no longer the usual slow drift
 JUMP_M = 30.0  # and five deviations of the predicted position
 JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
+ASKEW_RAD = 1.0  # a vehicle at this angle to its road is not driving along it
 MATCH_STEP_M = 2.0
 MATCH_STEP_S = 0.45
 
@@ -31,6 +33,7 @@ class Placement(NamedTuple):
 
     stamp_s: float
     belief: Belief
+    blind: bool  # made from one position, so its direction is a guess
     route: Route | None = None
     along_m: float = 0.0
 
@@ -105,7 +108,8 @@ class Estimator:
         motion = old.motion.predict(stamp_s).correct(VELOCITY, velocity, VELOCITY_SIGMA_MPS)
         new = new._replace(motion=motion, heading=old.heading.follow(motion, old.jitter.sigma_m))
         # Matching is left to the fixes for as long as they come.
-        return self._place(new) if stamp_s - old.fix_stamp_s > MISSED_FIX_S else new
+        overdue = stamp_s - old.fix_stamp_s > MISSED_FIX_S
+        return self._place(new) if overdue or (new.placement and new.placement.blind) else new
 
     def _start(
         self,
@@ -128,19 +132,23 @@ class Estimator:
             return estimate
         placement, heading = estimate.placement, estimate.heading
         stamp_s, position = estimate.motion.stamp_s, estimate.position
+        facing = heading.facing(estimate.motion)
+        if placement and placement.blind and abs(facing) > 0.9:
+            placement = None
         if placement is None or placement.is_outdated(stamp_s, position):
-            before, facing = (
-                placement.belief if placement else None,
-                heading.facing(estimate.motion),
-            )
+            before = placement.belief if placement else None
             belief = match(self._graph, before, position, facing, heading.reversing)
-            placement = Placement(stamp_s, belief)
+            placement = Placement(stamp_s, belief, blind=before is None and not facing)
             if best := belief.best:
                 route = self._route(self._graph, best.trail)
-                placement = Placement(stamp_s, belief, route, route.start_m + best.along_m)
-        if placement.route and heading.rest is not None and heading.sure:
-            # However the fixes wander during a long wait, the road keeps the heading true.
-            along_m = placement.along_m
-            road = placement.route.line.chord(along_m - TANGENT_M, along_m + TANGENT_M)
-            heading = heading._replace(yaw_rad=cmath.phase(road))
-        return estimate._replace(placement=placement, heading=heading)
+                placement = placement._replace(route=route, along_m=route.start_m + best.along_m)
+        return estimate._replace(placement=placement, heading=_parked_along(heading, placement))
+
+
+def _parked_along(heading: Heading, placement: Placement) -> Heading:
+    """However the fixes wander during a long wait, the road keeps the heading true."""
+    if placement.route is None or heading.rest is None or not heading.sure:
+        return heading
+    road = placement.route.line.chord(placement.along_m - TANGENT_M, placement.along_m + TANGENT_M)
+    askew = abs(wrap_rad(cmath.phase(road) - heading.yaw_rad)) > ASKEW_RAD
+    return heading if askew else heading._replace(yaw_rad=cmath.phase(road))

@@ -54,7 +54,9 @@ class Heading(NamedTuple):
             return Heading(motion.stamp_s, course_rad, sure=fast)
         backward = math.cos(course_rad - self.yaw_rad) < 0
         turn_rad = wrap_rad(course_rad + math.pi * backward - self.yaw_rad)
-        limit_rad = step_m / TIGHTEST_TURN_M
+        # A car turns only as far as it rolls, and at a crawl its course is mostly noise.
+        confidence = speed_mps**2 / (speed_mps**2 + (2 * motion.sigma(VELOCITY)) ** 2)
+        limit_rad = confidence * step_m * math.cos(turn_rad) / TIGHTEST_TURN_M
         yaw_rad = wrap_rad(self.yaw_rad + max(-limit_rad, min(limit_rad, turn_rad)))
         return Heading(motion.stamp_s, yaw_rad, True, self.reversed_m + step_m if backward else 0.0)
 

@@ -17,6 +17,7 @@ from driver_gaze_ros.streets.geometry import as_points, turn_rad
 from driver_gaze_ros.streets.graph import RoadGraph
 
 SEARCH_RADIUS_M = 60.0
+OVERRUN_M = 15.0  # past the end of a road, a vehicle has left it
 MAX_ROADS = 10
 MAX_HYPOTHESES = 10
 TRAIL_EDGES = 10
@@ -78,7 +79,8 @@ def match(
 
     hypotheses = []
     for new in _candidates(graph, position):
-        cost, trail = joining_cost, (new.edge,)
+        cost = joining_cost
+        trail: tuple[int, ...] = (new.edge,)
         for old in before.hypotheses:
             drifted = old.cost + abs(new.offset - old.offset) / slip_scale_m
             if drifted < cost and (drive := _drive(graph, old, new, step_m, reversing)):
@@ -116,7 +118,13 @@ def _candidates(graph: RoadGraph, position: complex) -> list[_Candidate]:
         for road, forward_m, backward_m, offset in zip(*(c.tolist() for c in columns), strict=True)
         for edge, edge_along_m in ((2 * road, forward_m), (2 * road + 1, backward_m))
         if graph.is_legal(edge)
+        and not (abs(offset) > OVERRUN_M and _at_dead_end(graph, road, forward_m, backward_m))
     ]
+
+
+def _at_dead_end(graph: RoadGraph, road: int, from_start_m: float, to_end_m: float) -> bool:
+    towards = 2 * road + (from_start_m < to_end_m)
+    return min(from_start_m, to_end_m) < 0.01 and not graph.edge(towards).branches
 
 
 def _drive(

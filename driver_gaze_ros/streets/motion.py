@@ -12,7 +12,7 @@ import numpy as np
 
 from driver_gaze_ros.context import Floats
 
-MANOEUVRE_S = 3.0  # how long an acceleration lasts
+MANOEUVRE_S = 4.0  # how long an acceleration lasts
 ACCELERATION_MPS2 = 1.2  # and its deviation
 DRIFT_M2_PER_S = 0.1  # the receiver's error wanders, which is not motion
 VELOCITY_SIGMA_MPS = 0.2
@@ -35,6 +35,14 @@ class Kinematics(NamedTuple):
         return max(-limit, min(limit, (self.acceleration / self.velocity).imag))
 
     def after(self, elapsed_s: float) -> "Kinematics":
+        """The state after a while. Braking ends in a stop, not in reverse."""
+        growth_per_s = (self.acceleration / self.velocity).real if self.velocity else 0.0
+        if growth_per_s * _acting_s(elapsed_s) < -1:
+            stop_s = -MANOEUVRE_S * math.log1p(1 / (growth_per_s * MANOEUVRE_S))
+            return Kinematics(self._moved(stop_s).position)
+        return self._moved(elapsed_s)
+
+    def _moved(self, elapsed_s: float) -> "Kinematics":
         halfway, final = self._gain(elapsed_s / 2), self._gain(elapsed_s)
         mean_velocity = self.velocity * (1 + 4 * halfway + final) / 6  # Simpson's rule
         turned = final / abs(final) if final else 0.0
@@ -44,13 +52,15 @@ class Kinematics(NamedTuple):
             self.acceleration * turned * math.exp(-elapsed_s / MANOEUVRE_S),
         )
 
+    def turned_rad(self, elapsed_s: float) -> float:
+        return self.yaw_rate_radps * _acting_s(elapsed_s)
+
     def _gain(self, elapsed_s: float) -> complex:
-        """What the velocity is multiplied by. Braking ends in a stop, not in reverse."""
+        """What the velocity is multiplied by."""
         if not self.velocity:
             return 1.0
-        acting_s = _acting_s(elapsed_s)
-        growth = 1 + (self.acceleration / self.velocity).real * acting_s
-        return cmath.rect(max(growth, 0.0), self.yaw_rate_radps * acting_s)
+        growth = 1 + (self.acceleration / self.velocity).real * _acting_s(elapsed_s)
+        return cmath.rect(growth, self.turned_rad(elapsed_s))
 
 
 class Motion(NamedTuple):

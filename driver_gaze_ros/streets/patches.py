@@ -11,7 +11,7 @@ from driver_gaze_ros.context import PatchStyle, Pixels
 from driver_gaze_ros.streets.geometry import Points, as_points, as_xy
 from driver_gaze_ros.streets.road_map import RoadMap
 
-OVERSAMPLING = 4  # OpenCV's line widths are whole pixels
+OVERSAMPLING = 3  # OpenCV's line widths are whole pixels
 _FRACTION_BITS = 4
 
 
@@ -70,6 +70,7 @@ class PatchPainter:
                 centre.real, centre.imag, radius_m, all_ways=self._style.all_ways
             )
             scale = self._px_per_m * OVERSAMPLING
+            width_px = self._style.road_width_m * scale
             middle = (len(canvas) - 1) / 2 * (1 + 1j)
             lines = [as_xy((as_points(way) - centre).conjugate() * scale + middle) for way in ways]
             cv2.polylines(
@@ -77,7 +78,7 @@ class PatchPainter:
                 [(line * 2**_FRACTION_BITS).round().astype(np.int32) for line in lines],
                 isClosed=False,
                 color=(255,),
-                thickness=max(1, round(self._style.road_width_m * scale) - 1),  # it draws one more
+                thickness=max(1, 2 * round((width_px - 1) / 2)),  # it draws an odd number, one more
                 shift=_FRACTION_BITS,
             )
         return np.asarray(cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA), np.uint8)

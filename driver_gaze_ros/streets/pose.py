@@ -12,9 +12,9 @@ from driver_gaze_ros.context import (
     ROAD_AHEAD_STEP_M,
     Floats,
 )
-from driver_gaze_ros.streets.estimate import Estimate
+from driver_gaze_ros.streets.estimate import ASKEW_RAD, Estimate, Placement
 from driver_gaze_ros.streets.geometry import as_xy, turn_rad, wrap_rad
-from driver_gaze_ros.streets.motion import ACCELERATION_MPS2, VELOCITY, Kinematics
+from driver_gaze_ros.streets.motion import ACCELERATION_MPS2, VELOCITY
 from driver_gaze_ros.streets.route import Route
 
 ROAD_SIGMA_RAD = 0.1  # of a vehicle's heading about its road's
@@ -50,31 +50,24 @@ class Pose(NamedTuple):
 
 
 def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
-    motion, heading, placement = estimate.motion, estimate.heading, estimate.placement
-    elapsed_s = stamp_s - motion.stamp_s
-    now = motion.mean.after(elapsed_s) if heading.rest is None else Kinematics(heading.rest)
-    free = Pose(
-        position=now.position,
-        yaw_rad=wrap_rad(heading.yaw_rad + turn_rad(motion.mean.velocity, now.velocity)),
-        speed_mps=-abs(now.velocity) if heading.reversing else abs(now.velocity),
-        yaw_rate_radps=now.yaw_rate_radps,
-    )
+    free = _free_pose(estimate, stamp_s)
+    placement, heading = estimate.placement, estimate.heading
     if placement is None or placement.route is None:
         return free
-
-    line = placement.route.line
-    moved = now.position - placement.belief.position
-    along_m = placement.along_m + (moved * cmath.rect(1, -free.yaw_rad)).real
-    along_m = min(max(along_m, 0.0), line.length_m)
-    behind, here, ahead = line.at((along_m - SMOOTHING_M, along_m, along_m + SMOOTHING_M)).tolist()
+    along_m = _along_m(placement, placement.route, free)
+    span_m = along_m - SMOOTHING_M, along_m, along_m + SMOOTHING_M
+    behind, here, ahead = placement.route.line.at(span_m).tolist()
+    disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - free.yaw_rad)
     road_rate_radps = free.speed_mps * turn_rad(here - behind, ahead - here) / SMOOTHING_M
 
     # Weigh the filter's direction against the road's. The slower the vehicle and the older the
     # last measurement, the more the road counts; a road that points elsewhere counts for little.
-    sigma_mps = motion.sigma(VELOCITY) + ACCELERATION_MPS2 * elapsed_s / 2
-    disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - free.yaw_rad)
+    elapsed_s = stamp_s - estimate.motion.stamp_s
+    sigma_mps = estimate.motion.sigma(VELOCITY) + ACCELERATION_MPS2 * elapsed_s / 2
     road_sigma_mps = free.speed_mps * math.hypot(ROAD_SIGMA_RAD, disagreement_rad)
     share = sigma_mps**2 / (sigma_mps**2 + road_sigma_mps**2)
+    if heading.sure:  # it may well stand askew, halfway through a turn
+        share *= min(1.0, max(0.0, 2 - 2 * abs(disagreement_rad) / ASKEW_RAD))
     return Pose(
         position=here,
         yaw_rad=wrap_rad(free.yaw_rad + share * disagreement_rad),
@@ -83,3 +76,31 @@ def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
         route=placement.route,
         along_m=along_m,
     )
+
+
+def position_at(estimate: Estimate, stamp_s: float) -> complex:
+    """The position of `pose_at`, for half the work."""
+    free, placement = _free_pose(estimate, stamp_s), estimate.placement
+    if placement is None or placement.route is None:
+        return free.position
+    return placement.route.line.at(_along_m(placement, placement.route, free))
+
+
+def _free_pose(estimate: Estimate, stamp_s: float) -> Pose:
+    """What the filter alone says."""
+    motion, heading = estimate.motion, estimate.heading
+    if heading.rest is not None:
+        return Pose(heading.rest, heading.yaw_rad, 0.0, 0.0)
+    now = motion.mean.after(stamp_s - motion.stamp_s)
+    return Pose(
+        position=now.position,
+        yaw_rad=wrap_rad(heading.yaw_rad + motion.mean.turned_rad(stamp_s - motion.stamp_s)),
+        speed_mps=-abs(now.velocity) if heading.reversing else abs(now.velocity),
+        yaw_rate_radps=now.yaw_rate_radps,
+    )
+
+
+def _along_m(placement: Placement, route: Route, free: Pose) -> float:
+    """The matched point, moved on by as much as the vehicle has since."""
+    moved = (free.position - placement.belief.position) * cmath.rect(1, -free.yaw_rad)
+    return min(max(placement.along_m + moved.real, 0.0), route.line.length_m)

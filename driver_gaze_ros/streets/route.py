@@ -67,10 +67,12 @@ def _next_edges(graph: RoadGraph, path: list[int]) -> Sequence[int]:
     heading = _arrival(graph, path)
 
     def cost_rad(branch: tuple[int, ...]) -> float:
+        line = _line(graph, branch)
+        is_stub = line.length_m < LOOK_AHEAD_M and not graph.edge(branch[-1]).onward
         return (
-            abs(turn_rad(heading, _line(graph, branch).chord(0.0, BEARING_SPAN_M)))
+            abs(turn_rad(heading, line.chord(0.0, BEARING_SPAN_M)))
             + _rank_cost_rad(here, graph.edge(branch[0]))
-            + DEAD_END_COST_RAD * (not graph.edge(branch[-1]).onward)
+            + DEAD_END_COST_RAD * is_stub
         )
 
     branches = (branch for number in here.onward for branch in _branches(graph, (number,)))

@@ -12,7 +12,7 @@ from driver_gaze_ros.context import Context, Fix, PatchStyle, Velocity
 from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
 from driver_gaze_ros.streets.patches import PatchPainter
-from driver_gaze_ros.streets.pose import pose_at
+from driver_gaze_ros.streets.pose import pose_at, position_at
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
@@ -20,6 +20,7 @@ from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
 MAX_SIGMA_M = 100.0
+SCOUT_STYLE = PatchStyle()
 
 
 class _Entry(NamedTuple):
@@ -38,7 +39,7 @@ class Tracker:
     velocities interleaved on arrival, nor on what has been asked before.
     """
 
-    def __init__(self, road_map: RoadMap | None, style: PatchStyle = PatchStyle()) -> None:  # noqa: B008
+    def __init__(self, road_map: RoadMap | None, style: PatchStyle = SCOUT_STYLE) -> None:
         self._road_map, self._style = road_map, style
         self._estimator = Estimator(road_map)
         self._painter = PatchPainter(road_map, style)
@@ -115,7 +116,7 @@ class Tracker:
                 "The position is not on any road of the map.": off_road and bool(covered),
                 "The position jumped, and the latest fix is ignored.": latest.jumped,
                 "The velocity contradicts the fixes and is ignored. It must be east-north-up, "
-                "in m/s.": not latest.velocity_check.trusted,
+                "in m/s.": latest.velocity_check.contradicts(self._last_fix_s),
                 "There are no fixes, so the position is reckoned from the velocity.": (
                     latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
                     and latest.is_fresh(_stamp_s(self._history[-1]))
@@ -147,7 +148,7 @@ class Tracker:
         """The positions at the stamps of a clip that ends now, each as it was known then."""
         stamps_s = (stamp_s - n / self._style.route_rate_hz for n in range(self._style.route_dots))
         known = ((self._estimate_at(then_s), then_s) for then_s in stamps_s)
-        return np.array([pose_at(e, then_s).position for e, then_s in known if e], complex)
+        return np.array([position_at(e, then_s) for e, then_s in known if e], complex)
 
 
 def is_usable(fix: Fix) -> bool:

@@ -22,6 +22,10 @@ class VelocityCheck(NamedTuple):
     error: complex = 0j  # by which the integral has lately missed the fixes
     driven_m: float = 0.0  # over the same time
 
+    def contradicts(self, stamp_s: float) -> bool:
+        """A topic that has fallen silent contradicts nothing."""
+        return not self.trusted and stamp_s - self.stamp_s <= MAX_GAP_S
+
     def add_velocity(self, stamp_s: float, velocity: complex) -> "VelocityCheck":
         elapsed_s = stamp_s - self.stamp_s
         if elapsed_s > MAX_GAP_S:
