@@ -21,7 +21,8 @@ STALE_S = 4.0
 MAX_RECKONING_S = 180.0  # on velocity alone
 MISSED_FIX_S = 1.5
 POOR_FIX_M = 15.0  # a stated deviation beyond this is no longer the usual slow drift
-JUMP_M = 30.0  # and five deviations of the predicted position
+HOP_M = 3.0  # beyond five deviations of the predicted position
+JUMP_M = 30.0  # likewise
 JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
 ASKEW_RAD = 1.0  # a vehicle at this angle to its road is not driving along it
 MATCH_STEP_M = 2.0
@@ -50,6 +51,7 @@ class Estimate(NamedTuple):
     fix_stamp_s: float  # of the last fix that was believed
     true_east: complex  # see Projection.true_east
     placement: Placement | None = None
+    hop: complex = 0j  # by which the last fix stepped aside
     jumped: bool = False  # the last fix was not believed
 
     @property
@@ -84,19 +86,26 @@ class Estimator:
             motion = Motion.start(*old.jitter.recent[-1], sigma_m)
         motion = motion.predict(stamp_s)
 
-        surprise_m = abs(position - motion.mean.position)
-        if surprise_m > JUMP_M + 5 * math.hypot(motion.sigma(POSITION), sigma_m):
+        surprise = position - motion.mean.position
+        excess_m = abs(surprise) - 5 * math.hypot(motion.sigma(POSITION), sigma_m)
+        if excess_m > JUMP_M:
             if old.jumped and stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S:
                 return self._start(
                     stamp_s, position, true_east, old.jitter, check, old.heading.yaw_rad
                 )
             return old._replace(velocity_check=check, jumped=True)
 
+        # A hop that no car could make is the receiver's, and so is the hop back: it moves the
+        # position and says nothing of the velocity. Any other second hop is a real manoeuvre.
+        hop = 0j
+        if excess_m > HOP_M and (not old.hop or abs(surprise + old.hop) < abs(old.hop) / 2):
+            hop = surprise
+            motion = motion._replace(mean=motion.mean._replace(position=position))
         jitter = old.jitter.add(stamp_s, position)
         motion = motion.correct(POSITION, position, max(jitter.sigma_m, poor_m))
         heading = old.heading.follow(motion, jitter.sigma_m)
         return self._place(
-            Estimate(motion, heading, jitter, check, stamp_s, true_east, old.placement)
+            Estimate(motion, heading, jitter, check, stamp_s, true_east, old.placement, hop)
         )
 
     def with_velocity(self, old: Estimate, measured: Velocity) -> Estimate:

@@ -10,6 +10,7 @@ from driver_gaze_ros.streets.motion import TIGHTEST_TURN_M, VELOCITY, Motion
 CRAWL_MPS = 0.3
 REST_RADIUS_M = 1.0  # and four times the jitter
 REST_MEMORY_S = 8.0
+DRIFT_M = 12.0
 MAX_REVERSE_MPS = 4.0  # going backward faster or farther than this means that it has turned round
 MAX_REVERSE_M = 40.0
 
@@ -21,6 +22,7 @@ class Heading(NamedTuple):
     reversed_m: float = 0.0
     rest: complex | None = None  # where it stands, if it does
     rested_s: float = 0.0
+    last_rest: complex | None = None  # where it stood, until it is well under way
 
     @property
     def reversing(self) -> bool:
@@ -54,16 +56,18 @@ class Heading(NamedTuple):
             return Heading(motion.stamp_s, course_rad, sure=fast)
         backward = math.cos(course_rad - self.yaw_rad) < 0
         turn_rad = wrap_rad(course_rad + math.pi * backward - self.yaw_rad)
-        # A car turns only as far as it rolls, and at a crawl its course is mostly noise.
-        confidence = speed_mps**2 / (speed_mps**2 + (2 * motion.sigma(VELOCITY)) ** 2)
-        limit_rad = confidence * step_m * math.cos(turn_rad) / TIGHTEST_TURN_M
+        # A car turns only as far as it rolls, and its first few metres may be the fixes' drift.
+        last_rest = self.last_rest if self.rest is None else self.rest
+        away = 1.0 if last_rest is None else min(1.0, abs(position - last_rest) / DRIFT_M)
+        limit_rad = away * step_m / TIGHTEST_TURN_M
         yaw_rad = wrap_rad(self.yaw_rad + max(-limit_rad, min(limit_rad, turn_rad)))
-        return Heading(motion.stamp_s, yaw_rad, True, self.reversed_m + step_m if backward else 0.0)
+        reversed_m = self.reversed_m + step_m if backward else 0.0
+        return Heading(motion.stamp_s, yaw_rad, True, reversed_m, last_rest=last_rest)
 
     def _sets_off(self, motion: Motion, rest: complex, jitter_m: float) -> bool:
         """Fixes wander every way, but a car can only leave along its own length."""
         moved = (motion.mean.position - rest) * cmath.rect(1.0, -self.yaw_rad)
-        if self.sure:
+        if self.sure:  # and seldom backward
             moved = complex(moved.real / (1 if moved.real > 0 else 2), moved.imag / 3)
         clearly_moving = abs(motion.mean.velocity) > CRAWL_MPS + 4 * motion.sigma(VELOCITY)
         return clearly_moving or abs(moved) > REST_RADIUS_M + 4 * jitter_m

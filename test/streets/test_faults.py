@@ -48,6 +48,17 @@ def test_a_brief_jump_is_ridden_out(rate_hz, velocity):
     assert world.tracker.warnings() == []
 
 
+@pytest.mark.parametrize("hop", [20j, -25, 15 + 15j])
+@pytest.mark.parametrize("seconds", [1, 5])
+def test_a_short_hop_invents_no_turn_and_no_speed(hop, seconds):
+    world = World(*grid(8))
+    hopping = [(t, p + hop * (24 <= t < 24 + seconds), v) for t, p, v in travel((35, 10))]
+    contexts = world.drive(hopping, noise_m=0.2)[5:]
+    assert max(degrees_apart(c.course_deg, 90) for c in contexts) < 5
+    assert max(abs(c.speed_mps - 10) for c in contexts) < 1.5
+    assert all(c.road_ahead[-1][0] > 115 for c in contexts)
+
+
 def test_a_lasting_jump_is_reported_and_then_followed():
     world = World(*grid(8))
     moved = [(t, p + 500j * (t >= 15), v) for t, p, v in travel((25, 10))]
@@ -113,7 +124,7 @@ def test_slow_drift_at_a_red_light_does_not_turn_the_car(seed):
     for (t, p, v), kick in zip(travel(*TO_A_HALT, (600, 0), start=-35j), kicks, strict=True):
         drift = 0.98 * drift + kick  # 2.5 m on each axis
         drifting.append((t, p + drift, v))
-    assert max(degrees_apart(c.course_deg, 0) for c in world.drive(drifting)[20:]) < 15
+    assert max(degrees_apart(c.course_deg, 0) for c in world.drive(drifting)[20:]) < 5
 
 
 def test_a_car_that_stops_across_its_road_keeps_its_heading():
