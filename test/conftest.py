@@ -2,9 +2,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from driver_gaze_ros.nodes.environment import isolate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -31,3 +34,25 @@ def driver_gaze():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private(tmp_path_factory):
+    """Tests touch neither the user's ROS domain nor their cache and logs."""
+    isolate()
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["ROS_HOME"] = str(tmp_path_factory.mktemp("ros"))
+
+
+@pytest.fixture(scope="session")
+def town(tmp_path_factory):
+    """Eight seconds of a synthetic drive, up to its first turn: `bag`, `map` and `drive`."""
+    from driver_gaze_ros.drives.bag_writer import write_bag
+    from driver_gaze_ros.drives.generated import recorded
+    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+
+    folder = tmp_path_factory.mktemp("town") / "café drives"
+    drive = SyntheticDrive(0, duration_s=8, size=(640, 360), rate_hz=10)
+    write_bag(recorded(drive), folder / "01")
+    (folder / "town.osm").write_text(drive.osm_xml())
+    return SimpleNamespace(bag=folder / "01", map=folder / "town.osm", drive=drive)

@@ -24,7 +24,7 @@ def demo(
     ] = 40,
     force: shared.Force = False,
 ) -> None:
-    """Run the live graph on a drive, synthetic unless you give one, and record a dashboard video."""
+    """Run the live graph on a drive, synthetic by default, and record a dashboard video."""
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.nodes.supervisor import require_ros
     from driver_gaze_ros.outputs import staged

@@ -52,14 +52,15 @@ class Serving:
         self.latency = LatencyMeter()
         self.image_fault = ""
         self.worker = NewestOnly(self.predict)
-        self.images = Sensor(node, "image", self.on_image)
         self.inputs: list[Sensor | wire.SameStamp] = [
-            self.images,
-            Sensor(node, "camera_info", self.on_camera_info),
+            Sensor(node, "camera_info", self.on_camera_info)
         ]
         if self.feed.needs_context:
             patches = self.feed.inputs.patch is not None
             self.inputs.append(subscribe_to_context(node, self.on_context, patches=patches))
+        # Last, because rclpy serves subscriptions in this order and a frame needs the others.
+        self.images = Sensor(node, "image", self.on_image)
+        self.inputs.append(self.images)
 
     def close(self) -> None:
         for subscriber in self.inputs:
