@@ -1,17 +1,33 @@
 """`driver-gaze convert`"""
 
+import os
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import app, console, progress_bar
+from driver_gaze_ros.errors import InputError, SettingError
+
+if TYPE_CHECKING:
+    from driver_gaze_ros.drives.datasets.batch import Job
 
 convert = typer.Typer(help="Turn recordings into ROS 2 bags.", no_args_is_help=True)
 app.add_typer(convert, name="convert")
 
-_UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
+Bags = Annotated[Path, typer.Option("--output", "-o", help="The folder to write the bags in.")]
+Annotations = Annotated[
+    Path | None,
+    typer.Option(exists=True, file_okay=False, help="SCOUT's annotations of this data set."),
+]
+Width = Annotated[int, typer.Option(min=64, help="The images' width in pixels, at most.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(min=1, max=64, help="Bags to write at once.", show_default="cores, to 8"),
+]
+Again = Annotated[bool, typer.Option("--force", help="Convert again the bags that exist.")]
 
 
 @convert.command()
@@ -28,6 +44,7 @@ def video(
 ) -> None:
     """Make a bag from a video and, if there is one, its GPS track."""
     from driver_gaze_ros.drives.bag_writer import write_bag
+    from driver_gaze_ros.drives.drive import UNDATED_START_S
     from driver_gaze_ros.drives.sources import open_drive
 
     drive = open_drive(
@@ -35,9 +52,117 @@ def video(
         track=track,
         track_offset_s=track_offset,
         fov_deg=fov,
-        undated_start_s=_UNDATED_START_S,
+        undated_start_s=UNDATED_START_S,
     )
     with progress_bar() as bar:
         task = bar.add_task("Converting", total=drive.frame_count)
         write_bag(drive, output, force=force, on_frame=lambda: bar.advance(task))
     console.print(f"Wrote {output}")
+
+
+@convert.command()
+def dreyeve(
+    data: Annotated[Path, typer.Argument(help="The folder of runs 01, 02, …, or its parent.")],
+    output: Bags,
+    annotations: Annotations = None,
+    truth: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="fixations, salmaps, original or none.",
+            show_default="fixations with --annotations, else original if it is there",
+        ),
+    ] = None,
+    runs: Annotated[str | None, typer.Option(help="Such as 1-34,47.", show_default="all")] = None,
+    width: Width = 960,
+    flow: Annotated[bool, typer.Option(help="Move fixations along the video's flow.")] = True,
+    future_velocity: Annotated[
+        bool,
+        typer.Option(
+            "--future-velocity", help="Add the speed and course, which see up to 1 s ahead."
+        ),
+    ] = False,
+    jobs: Jobs = None,
+    force: Again = False,
+) -> None:
+    """Make a bag from each run of DR(eye)VE. Run it again to resume."""
+    from driver_gaze_ros.drives.datasets.dreyeve import TERMS, Options, plan
+
+    options = Options(annotations, truth, width, flow, future_velocity)
+    planned = plan(data, None if runs is None else _run_numbers(runs), options)
+    if silent := [job.name for job in planned if job.notes["video"] == "no"]:
+        console.print(f"No video, and so no images, in runs {', '.join(silent)}.", style="yellow")
+    sources = sorted({job.notes["truth"] for job in planned})
+    console.print(f"Truth: {' and '.join(sources)}. DR(eye)VE is for {TERMS}.")
+    if len(sources) > 1:
+        console.print("Two sources cannot be used together; --no-flow gives one.", style="yellow")
+    if future_velocity:
+        console.print("These bags see the future: their velocity is not causal.", style="yellow")
+
+    written, failed = _write(planned, output, jobs, force)
+    if written:
+        speeds, courses = (
+            sum(int(n[f"dropped_{k}"]) for n in written) for k in ("speeds", "courses")
+        )
+        rest = "" if future_velocity else " The rest go in only with --future-velocity."
+        console.print(f"Dropped {speeds} impossible speeds and {courses} courses.{rest}")
+    if failed:
+        raise InputError(f"Could not convert {', '.join(failed)}. Mend that and run this again.")
+
+
+@convert.command()
+def bdda(
+    data: Annotated[Path, typer.Argument(help="The folder of training, validation and test.")],
+    output: Bags,
+    annotations: Annotations = None,
+    width: Width = 960,
+    jobs: Jobs = None,
+    force: Again = False,
+) -> None:
+    """Make a bag from each clip of BDD-A. Run it again to resume."""
+    from driver_gaze_ros.drives.datasets.bdda import TERMS, plan
+
+    planned, unusable = plan(data, annotations, width)
+    console.print(f"Truth: gazemaps. BDD-A is for {TERMS}.")
+    for name, reason in unusable.items():
+        console.print(f"Skipped {name}: {reason}", style="yellow")
+    written, failed = _write(planned, output, jobs, force)
+    if dropped := sum(int(notes["dropped_velocities"]) for notes in written):
+        console.print(f"Dropped {dropped} unknown or impossible speeds and courses.")
+    # The download itself has clips that cannot be used, so those alone are no failure.
+    if len(failed) == len(planned):
+        raise InputError(f"No clip of {data} could be converted.")
+
+
+def _write(
+    planned: list["Job"], folder: Path, workers: int | None, force: bool
+) -> tuple[list[dict[str, str]], list[str]]:
+    """The notes of the bags that were written, and the names of those that could not be."""
+    from driver_gaze_ros.drives.datasets.batch import check_space, convert_all, unfinished
+
+    jobs = planned if force else unfinished(planned, folder)
+    check_space(jobs, folder)
+    workers = workers or min(os.cpu_count() or 1, 8)
+    written, failed = [], []
+    with progress_bar() as bar:
+        task = bar.add_task("Converting", total=sum(job.frame_count for job in jobs))
+        for job, result in convert_all(jobs, folder, workers, force, lambda: bar.advance(task)):
+            if isinstance(result, InputError):
+                console.print(f"Skipped {job.name}: {result}", style="yellow")
+                failed.append(job.name)
+            else:
+                written.append(result)
+    kept = len(planned) - len(jobs)
+    console.print(f"Bags in {folder}: {len(written)} written, {kept} already there.")
+    return written, failed
+
+
+def _run_numbers(text: str) -> set[int]:
+    runs: set[int] = set()
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,3})\s*(?:-\s*(\d{1,3})\s*)?", part)
+        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else ()
+        if not span:
+            raise SettingError(f"--runs cannot take '{part}'. Write it like 1-34,47.")
+        runs.update(span)
+    return runs

@@ -1,7 +1,7 @@
-"""Reading the sensor topics of a ROS 2 or ROS 1 bag."""
+"""Reading a ROS 2 or ROS 1 bag as a drive."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,9 +13,9 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from driver_gaze_ros.drives import messages
-from driver_gaze_ros.drives.drive import Drive, Event, Reading
+from driver_gaze_ros.drives.drive import Drive, Event, Reading, Tick, TruthMap
 from driver_gaze_ros.drives.images import to_frame
-from driver_gaze_ros.drives.topics import find_topics
+from driver_gaze_ros.drives.topics import find_annotations, find_topics
 from driver_gaze_ros.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,16 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
 _STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
+_READERS: dict[str, Callable[[Any, float], Reading | None]] = {
+    "image": to_frame,
+    "camera_info": lambda message, _: messages.to_camera(message),
+    "fix": messages.to_fix,
+    "velocity": messages.to_velocity,
+    "gaze": messages.to_gaze,
+    "labels": messages.to_labels,
+    "fixations": messages.to_fixations,
+    "truth_map": lambda message, stamp_s: TruthMap(stamp_s, message.data),
+}
 
 
 @cache
@@ -36,7 +46,10 @@ def is_bag(path: Path) -> bool:
 
 
 class Bag:
-    """A bag's topics by role (see `topics.TYPES`). `chosen` names those that are ambiguous."""
+    """A bag's sensor topics by role (see `topics.TYPES`). `chosen` names any that are ambiguous.
+
+    Those of `topics.ANNOTATIONS` are kept apart, and read only when their role is asked for.
+    """
 
     def __init__(self, path: Path, chosen: Mapping[str, str] | None = None) -> None:
         if not path.exists():
@@ -51,10 +64,17 @@ class Bag:
             present = {
                 _absolute(name): info for name, info in reader.topics.items() if info.msgcount
             }
-        self.topics = find_topics({n: info.msgtype for n, info in present.items()}, chosen or {})
+        self._type_of = {name: info.msgtype for name, info in present.items()}
+        self.topics = find_topics(self._type_of, chosen or {})
+        self.annotations = find_annotations(self._type_of)
         self.types: dict[str, str] = {r: present[n].msgtype for r, n in self.topics.items()}
         self.counts: dict[str, int] = {r: present[n].msgcount for r, n in self.topics.items()}
         self.notes = self._read_notes()
+
+    @property
+    def frame_role(self) -> str:
+        """The role whose messages time the frames."""
+        return "image" if "image" in self.topics else "camera_info"
 
     def require(self, role: str) -> None:
         if role not in self.topics:
@@ -64,7 +84,8 @@ class Bag:
         self, roles: Collection[str] | None = None
     ) -> Iterator[tuple[float, str, bytes]]:
         """The time of recording, role and ROS 2 bytes of each message, in order."""
-        role_of = {name: role for role, name in self.topics.items() if not roles or role in roles}
+        names = self.topics | self.annotations
+        role_of = {names[role]: role for role in roles or self.topics if role in names}
         with self._open() as reader:
             wanted = [c for c in reader.connections if _absolute(c.topic) in role_of]
             for connection, time_ns, data in reader.messages(wanted) if wanted else ():
@@ -72,20 +93,30 @@ class Bag:
                     data = typestore().ros1_to_cdr(data, connection.msgtype)
                 yield time_ns * 1e-9, role_of[_absolute(connection.topic)], bytes(data)
 
-    def drive(self, roles: Collection[str] | None = None) -> Drive:
-        return Drive(self._events(roles), self.counts.get("image"), self.notes)
+    def drive(self, roles: Collection[str] | None = None, *, pixels: bool = True) -> Drive:
+        """A `Tick` stands for each frame if the bag has no images, or without `pixels`."""
+        return Drive(self._events(roles, pixels), self.counts.get(self.frame_role), self.notes)
 
-    def _events(self, roles: Collection[str] | None) -> Iterator[Event]:
+    def _events(self, roles: Collection[str] | None, pixels: bool) -> Iterator[Event]:
         faults: list[InputError] = []
+        types = {r: self._type_of[name] for r, name in (self.topics | self.annotations).items()}
+        size: tuple[int, int] | None = None
         for arrival_s, role, data in self.serialised(roles):
-            message = typestore().deserialize_cdr(data, self.types[role])
+            message: Any = typestore().deserialize_cdr(data, types[role])
+            stamp_s = messages.stamp_of(message) or arrival_s
             try:
-                reading = _read(role, message, messages.stamp_of(message) or arrival_s)
+                if role == "image" and not pixels:
+                    size = size or to_frame(message, stamp_s).size  # only the first is decoded
+                    reading: Reading | None = Tick(stamp_s, size)
+                else:
+                    reading = _READERS[role](message, stamp_s)
             except InputError as fault:
                 faults.append(fault.with_traceback(None))
                 continue
             if reading is not None:
                 yield arrival_s, reading
+            if role == self.frame_role == "camera_info":
+                yield arrival_s, Tick(stamp_s, (message.width, message.height))
         if faults and len(faults) == self.counts["image"]:
             raise faults[0]
         if faults:
@@ -108,8 +139,11 @@ class Bag:
     def _read_notes(self) -> dict[str, str]:
         if not self.path.is_dir():
             return {}
-        metadata = yaml.safe_load((self.path / "metadata.yaml").read_bytes())
-        custom = metadata["rosbag2_bagfile_information"].get("custom_data") or {}
+        # This loader leaves every value as text, where others read a bare `no` as False.
+        metadata = yaml.load((self.path / "metadata.yaml").read_bytes(), yaml.BaseLoader)
+        custom = metadata["rosbag2_bagfile_information"].get("custom_data")
+        if not isinstance(custom, dict):
+            return {}
         notes = {k.removeprefix(NOTE_PREFIX): v for k, v in custom.items() if NOTE_PREFIX in k}
         if int(notes.pop("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
             raise InputError(f"{self.path} is from a later release. Upgrade driver_gaze_ros.")
@@ -119,15 +153,3 @@ class Bag:
 def _absolute(topic: str) -> str:
     """ROS 1 recorded names as they were typed, sometimes without the slash."""
     return "/" + topic.lstrip("/")
-
-
-def _read(role: str, message: Any, stamp_s: float) -> Reading | None:
-    if role == "image":
-        return to_frame(message, stamp_s)
-    if role == "camera_info":
-        return messages.to_camera(message)
-    if role == "fix":
-        return messages.to_fix(message, stamp_s)
-    if role == "velocity":
-        return messages.to_velocity(message, stamp_s)
-    return messages.to_gaze(message, stamp_s)

@@ -1,6 +1,7 @@
 """Writing a drive as a standard MCAP bag."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final
 
@@ -11,7 +12,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from driver_gaze_ros.context import Fix, Velocity
 from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
-from driver_gaze_ros.drives.drive import Drive, Gaze, Reading
+from driver_gaze_ros.drives.drive import Drive, Fixations, Gaze, Labels, Reading, Tick, TruthMap
 from driver_gaze_ros.drives.messages import camera_fields, split_stamp
 from driver_gaze_ros.drives.topics import usual_name
 from driver_gaze_ros.inference.camera import Camera
@@ -27,7 +28,10 @@ _ROSBAG2_VERSION: Final = 8  # Humble cannot parse the QoS profiles of version 9
 def write_bag(
     drive: Drive, path: Path, *, force: bool = False, on_frame: Callable[[], None] = lambda: None
 ) -> None:
-    """Write all of the drive or nothing, with images as JPEG, under the usual topic names."""
+    """Write all of the drive or nothing, with images as JPEG, under the usual topic names.
+
+    A `Tick` leaves no message: the CameraInfo before it marks the frame.
+    """
     with (
         staged(path, force=force) as draft,
         Writer(draft, version=_ROSBAG2_VERSION, storage_plugin=StoragePlugin.MCAP) as writer,
@@ -36,6 +40,10 @@ def write_bag(
             writer.set_custom_data(NOTE_PREFIX + key, value)
         connections: dict[str, Connection] = {}
         for arrival_s, reading in drive.events:
+            if isinstance(reading, Frame | Tick):
+                on_frame()
+            if isinstance(reading, Tick):
+                continue
             role, message = _message(reading, getattr(reading, "stamp_s", arrival_s))
             kind = message.__msgtype__
             if role not in connections:
@@ -44,8 +52,6 @@ def write_bag(
             seconds, nanoseconds = split_stamp(arrival_s)
             data = typestore().serialize_cdr(message, kind)
             writer.write(connections[role], seconds * 10**9 + nanoseconds, data)
-            if role == "image":
-                on_frame()
 
 
 def _new(kind: str, *values: Any, **fields: Any) -> Any:
@@ -60,7 +66,7 @@ def _message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
         case Frame():
             return "image", _new("sensor_msgs/CompressedImage", header, *_jpeg(reading))
         case Camera():
-            return "camera_info", _camera_info(header, reading)
+            return "camera_info", _new("sensor_msgs/CameraInfo", header, **_camera_info(reading))
         case Fix():
             return "fix", _nav_sat_fix(header, reading)
         case Velocity():
@@ -72,6 +78,16 @@ def _message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
         case Gaze():
             point = _new("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
             return "gaze", _new("geometry_msgs/PointStamped", header, point)
+        case Labels():
+            pairs = [_new("diagnostic_msgs/KeyValue", *pair) for pair in reading.values.items()]
+            status = _new("diagnostic_msgs/DiagnosticStatus", 0, "labels", "", "", pairs)
+            return "labels", _new("diagnostic_msgs/DiagnosticArray", header, [status])
+        case Fixations():
+            return "fixations", _point_cloud(header, reading)
+        case TruthMap():
+            packing = "mono8; png compressed mono8"
+            return "truth_map", _new("sensor_msgs/CompressedImage", header, packing, reading.png)
+    raise TypeError(f"No message holds a {type(reading).__name__}.")
 
 
 def _jpeg(frame: Frame) -> tuple[str, np.ndarray]:
@@ -81,12 +97,22 @@ def _jpeg(frame: Frame) -> tuple[str, np.ndarray]:
     return "bgr8; jpeg compressed bgr8", data.ravel()
 
 
-def _camera_info(header: Any, camera: Camera) -> Any:
+@lru_cache(maxsize=4)
+def _camera_info(camera: Camera) -> dict[str, Any]:
     fields = {
         k: np.array(v) if isinstance(v, list) else v for k, v in camera_fields(camera).items()
     }
     roi = _new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    return _new("sensor_msgs/CameraInfo", header, **fields, binning_x=0, binning_y=0, roi=roi)
+    return {**fields, "binning_x": 0, "binning_y": 0, "roi": roi}
+
+
+def _point_cloud(header: Any, fixations: Fixations) -> Any:
+    xyz = np.zeros((len(fixations.points), 3), "<f4")
+    xyz[:, :2] = fixations.points
+    float32 = 7
+    fields = [_new("sensor_msgs/PointField", n, 4 * i, float32, 1) for i, n in enumerate("xyz")]
+    layout = 1, len(xyz), fields, False, 12, xyz.nbytes  # one little-endian row
+    return _new("sensor_msgs/PointCloud2", header, *layout, xyz.ravel().view(np.uint8), True)
 
 
 def _nav_sat_fix(header: Any, fix: Fix) -> Any:

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from heapq import merge
 from operator import itemgetter
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.context import Fix, Floats, Pixels, Velocity
 from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.frame import Frame
+
+UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
+
+
+class GazeCode(IntEnum):
+    SCENE = 0
+    MIRROR = 1
+    CABIN = 2
+    BLINK_OR_SACCADE = 3
+    LOST = 4
 
 
 @dataclass(frozen=True)
 class Gaze:
-    """Measured gaze in camera pixels.
-
-    `code` is 0 for the scene, 1 a mirror, 2 the cabin, 3 a blink or saccade, 4 lost.
-    """
+    """Measured gaze in camera pixels, which are NaN where unknown. `code` is a `GazeCode`."""
 
     stamp_s: float
     u: float
@@ -23,7 +31,40 @@ class Gaze:
     code: int = 0
 
 
-Reading = Frame | Camera | Fix | Velocity | Gaze
+@dataclass(frozen=True)
+class Tick:
+    """A frame without its pixels. `size` is its width and height."""
+
+    stamp_s: float
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What annotators said of the frames from this stamp until the next labels."""
+
+    stamp_s: float
+    values: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixations:
+    """One frame's truth as points (n, 2) in camera pixels."""
+
+    stamp_s: float
+    points: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class TruthMap:
+    """One frame's truth as a grey PNG that spans the frame."""
+
+    stamp_s: float
+    png: Pixels
+
+
+Stamped = Frame | Tick | Fix | Velocity | Gaze | Labels | Fixations | TruthMap
+Reading = Stamped | Camera
 Event = tuple[float, Reading]  # with the time at which it arrived
 
 
@@ -37,11 +78,11 @@ class Drive:
 
 
 def interleave(
-    frames: Iterable[Frame], *sensors: Iterable[Fix | Velocity | Gaze], camera: Camera | None = None
+    frames: Iterable[Stamped], *sensors: Iterable[Stamped], camera: Camera | None = None
 ) -> Iterator[Event]:
     """Merge streams by stamp. On a tie the frame comes last, so that it sees the others."""
     streams = [((item.stamp_s, item) for item in stream) for stream in (*sensors, frames)]
     for stamp_s, reading in merge(*streams, key=itemgetter(0)):
-        if camera and isinstance(reading, Frame):
+        if camera and isinstance(reading, Frame | Tick):
             yield stamp_s, camera
         yield stamp_s, reading

@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from driver_gaze_ros.context import Fix, Velocity
-from driver_gaze_ros.drives.drive import Gaze
+from driver_gaze_ros.drives.drive import Fixations, Gaze, GazeCode, Labels
 from driver_gaze_ros.inference.camera import Camera
 
 _NO_FIX = -1  # and not below: some drivers leave the default, -2, on good fixes
@@ -42,7 +44,19 @@ def to_velocity(message: Any, stamp_s: float) -> Velocity | None:
 
 def to_gaze(message: Any, stamp_s: float) -> Gaze:
     point = message.point
-    return Gaze(stamp_s, point.x, point.y, round(point.z) if 0 <= point.z <= 4 else 4)
+    code = round(point.z) if 0 <= point.z <= GazeCode.LOST else GazeCode.LOST
+    return Gaze(stamp_s, point.x, point.y, code)
+
+
+def to_labels(message: Any, stamp_s: float) -> Labels:
+    """From a DiagnosticArray."""
+    return Labels(stamp_s, {v.key: v.value for status in message.status for v in status.values})
+
+
+def to_fixations(message: Any, stamp_s: float) -> Fixations:
+    """From a PointCloud2 whose points begin with x and y as float32."""
+    rows = np.frombuffer(message.data, "<f4").reshape(-1, message.point_step // 4)
+    return Fixations(stamp_s, rows[:, :2].astype(float))
 
 
 def to_camera(message: Any) -> Camera | None:

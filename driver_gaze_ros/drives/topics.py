@@ -22,12 +22,18 @@ NAMES = {
     "velocity": "gps/vel",
     "gaze": "driver/gaze",
 }
+# For training and evaluation. Being under driver_gaze/, none is ever taken for a sensor.
+ANNOTATIONS = {
+    "labels": "driver_gaze/truth/labels",
+    "fixations": "driver_gaze/truth/fixations",
+    "truth_map": "driver_gaze/truth/map",
+}
 CHOOSABLE = ("image", "fix", "velocity", "gaze")
 COMPRESSED = "/compressed"
 
 
 def usual_name(role: str, message_type: str) -> str:
-    return NAMES[role] + (COMPRESSED if message_type == COMPRESSED_IMAGE else "")
+    return (NAMES | ANNOTATIONS)[role] + (COMPRESSED if message_type == COMPRESSED_IMAGE else "")
 
 
 def camera_info_beside(image_topic: str) -> str:
@@ -58,9 +64,16 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
             )
         elif names:
             found[role] = names[0]
-    if "image" in found and (beside := camera_info_beside(found["image"])) in topics:
+    # A drive without video still has its CameraInfo, under the usual name.
+    if (beside := camera_info_beside(found.get("image", f"/{NAMES['image']}"))) in topics:
         found["camera_info"] = beside
     return found
+
+
+def find_annotations(topics: Mapping[str, str]) -> dict[str, str]:
+    """The topic for each role of `ANNOTATIONS` that has one."""
+    pairs = ((role, name) for role in ANNOTATIONS for name in topics)
+    return {role: name for role, name in pairs if name == f"/{usual_name(role, topics[name])}"}
 
 
 def _likeliest(role: str, names: list[str], found: Mapping[str, str]) -> list[str]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -12,6 +13,7 @@ import numpy as np
 from driver_gaze_ros.context import Pixels
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.resize import shrink
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +28,16 @@ class Video:
             self.frame_count = stream.frames or None
             self.rate_hz = float(stream.average_rate or stream.guessed_rate or 25)
 
-    def frames(self, start_s: float = 0.0, rate_hz: float | None = None) -> Iterator[Frame]:
-        """The first is stamped `start_s`. `rate_hz` overrides the file's timing."""
+    def frames(
+        self,
+        start_s: float = 0.0,
+        rate_hz: float | None = None,
+        size: tuple[int, int] | None = None,
+        stride: int = 1,
+    ) -> Iterator[Frame]:
+        """Every `stride`th, from `start_s` on. `rate_hz` and `size` override the file's own."""
         first_s = None
-        for index, picture in enumerate(self._pictures()):
+        for index, picture in islice(enumerate(self._pictures()), 0, None, stride):
             if rate_hz or picture.time is None:
                 time_s = index / (rate_hz or self.rate_hz)
             else:
@@ -37,6 +45,8 @@ class Video:
             first_s = time_s if first_s is None else first_s
             stored = np.asarray(picture.to_ndarray(format="bgr24"), np.uint8)
             pixels = np.rot90(stored, round(picture.rotation / 90))
+            if size and size != (pixels.shape[1], pixels.shape[0]):
+                pixels = shrink(pixels, size)
             yield Frame(start_s + (time_s - first_s), pixels, cv2.COLOR_BGR2RGB)
         if first_s is None:
             raise InputError(f"No frame of {self.path} can be decoded. Is the file whole?")

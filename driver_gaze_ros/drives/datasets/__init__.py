@@ -1,0 +1,1 @@
+"""Public data sets of driver gaze, read as they are downloaded."""

@@ -1,0 +1,85 @@
+"""Converting many recordings at once, and picking up where an earlier attempt stopped."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+
+from driver_gaze_ros.drives.bag_reader import Bag, is_bag
+from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.drive import Drive
+from driver_gaze_ros.errors import InputError, OutputError
+
+JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes
+OTHER_BYTES_PER_FRAME = 1_000
+TRUTH_MAP_BYTES = 15_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """One bag to write. Its `notes` hold every choice that shapes it, to tell a stale one by."""
+
+    name: str
+    notes: dict[str, str]
+    frame_count: int
+    size_bytes: float
+    open: Callable[[], Drive]
+
+
+def estimate_bytes(frame_count: int, image_size: tuple[int, int] | None, truth_maps: bool) -> float:
+    image_bytes = JPEG_BYTES_PER_PIXEL * image_size[0] * image_size[1] if image_size else 0
+    return frame_count * (image_bytes + truth_maps * TRUTH_MAP_BYTES + OTHER_BYTES_PER_FRAME)
+
+
+def unfinished(jobs: Sequence[Job], folder: Path) -> list[Job]:
+    """The jobs whose bag is missing. A bag that was made otherwise is an error."""
+    for job in (job for job in jobs if is_bag(folder / job.name)):
+        notes = Bag(folder / job.name).notes
+        if key := next((key for key in job.notes if notes.get(key) != job.notes[key]), None):
+            raise OutputError(
+                f"{folder / job.name} was made with {key} '{notes.get(key, 'unknown')}', not "
+                f"'{job.notes[key]}'. Choose another folder, or pass --force to convert again."
+            )
+    return [job for job in jobs if not is_bag(folder / job.name)]
+
+
+def check_space(jobs: Sequence[Job], folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    needed, free = sum(job.size_bytes for job in jobs), shutil.disk_usage(nearest).free
+    if needed > free:
+        raise OutputError(
+            f"The bags need about {needed / 1e9:.1f} GB and {folder} has {free / 1e9:.1f} GB "
+            "free. Pass a smaller --width, convert fewer, or choose another disk."
+        )
+
+
+def convert_all(
+    jobs: Sequence[Job], folder: Path, workers: int, force: bool, on_frame: Callable[[], None]
+) -> Iterator[tuple[Job, dict[str, str] | InputError]]:
+    """Write the bags, and yield each job with its bag's notes, or else what is wrong with it.
+
+    Threads are enough: decoding, flow and JPEG all run outside the interpreter's lock.
+    """
+    stopping = Event()
+
+    def advance() -> None:
+        if stopping.is_set():
+            raise CancelledError
+        on_frame()
+
+    def convert(job: Job) -> tuple[Job, dict[str, str] | InputError]:
+        try:
+            drive = job.open()
+            drive = replace(drive, notes=job.notes | drive.notes)
+            write_bag(drive, folder / job.name, force=force, on_frame=advance)
+        except InputError as fault:
+            return job, fault.with_traceback(None)
+        return job, drive.notes
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            yield from pool.map(convert, jobs)
+        finally:
+            stopping.set()  # on Ctrl-C, the writers give up and remove their drafts

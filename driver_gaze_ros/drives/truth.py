@@ -1,0 +1,123 @@
+"""The ground truth and labels of any bag, frame by frame."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.drive import Fixations, Gaze, GazeCode, Labels, Tick, TruthMap
+from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.errors import InputError
+
+Density = NDArray[np.float32]
+Size = tuple[int, int]
+
+SIGMA_OF_WIDTH = 60 / 1920
+HALF_WINDOW_S = 0.5  # 12 frames either way at 25 Hz, each with its half frame of gaze
+_SAME_FRAME_S = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Indices count the bag's frames, whose stamps are `stamps_s`. Maps are drawn on demand."""
+
+    source: str
+    stamps_s: Floats
+    _draw: Callable[[float], Density | None]
+    _labels: list[dict[str, str]]
+
+    def map_at(self, index: int) -> Density | None:
+        """(rows, columns), summing to 1; None if the frame has no truth or is left out."""
+        if self._labels[index].get("left_out", "no") != "no":
+            return None
+        return self._draw(self.stamps_s[index])
+
+    def labels_at(self, index: int) -> dict[str, str]:
+        return dict(self._labels[index])
+
+    def index_at(self, stamp_s: float) -> int:
+        """The frame nearest to a stamp, for a reader that skips some, such as unreadable images."""
+        return int(np.abs(self.stamps_s - stamp_s).argmin())
+
+
+def read_truth(bag: Bag, grid: Size) -> Truth:
+    """Truth on a grid of (width, height): the bag's own if it has any, else from its gaze."""
+    role = next((r for r in ("truth_map", "fixations") if r in bag.annotations), "gaze")
+    if bag.notes.get("truth") == "none" or role not in bag.topics | bag.annotations:
+        raise InputError(
+            f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "
+            "the data set with its annotations."
+        )
+    found: dict[type, list[Any]] = defaultdict(list)
+    for _, reading in bag.drive((bag.frame_role, role, "labels"), pixels=False).events:
+        found[type(reading)].append(reading)
+    if not found[Tick]:
+        bag.require("image")
+    stamps_s, size = _stamps_s(found[Tick]), found[Tick][0].size
+
+    if role == "truth_map":
+        draw = _per_frame(found[TruthMap], lambda item: _resample(item, grid))
+    elif role == "fixations":
+        draw = _per_frame(found[Fixations], lambda item: _blur(item.points, size, grid))
+    else:
+        draw = _from_gaze(found[Gaze], size, grid)
+    labels = sorted(found[Labels], key=lambda item: item.stamp_s)
+    values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
+    in_force = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
+    source = bag.notes.get("truth") or bag.notes.get("source") or role
+    return Truth(source, stamps_s, draw, [values[i] for i in in_force])
+
+
+def on_scene(gaze: Gaze) -> bool:
+    """Whether a sample counts as truth."""
+    return gaze.code <= GazeCode.MIRROR and bool(np.isfinite(gaze.u + gaze.v))
+
+
+def _from_gaze(gaze: list[Gaze], size: Size, grid: Size) -> Callable[[float], Density | None]:
+    kept = sorted(filter(on_scene, gaze), key=lambda sample: sample.stamp_s)
+    times_s, points = _stamps_s(kept), np.array([(g.u, g.v) for g in kept]).reshape(-1, 2)
+
+    def draw(stamp_s: float) -> Density | None:
+        first, end = times_s.searchsorted((stamp_s - HALF_WINDOW_S, stamp_s + HALF_WINDOW_S))
+        return _blur(points[first:end], size, grid)
+
+    return draw
+
+
+def _per_frame(
+    items: list[Any], render: Callable[[Any], Density | None]
+) -> Callable[[float], Density | None]:
+    items = sorted(items, key=lambda item: item.stamp_s)
+    times_s = _stamps_s(items)
+
+    def draw(stamp_s: float) -> Density | None:
+        first, end = times_s.searchsorted((stamp_s - _SAME_FRAME_S, stamp_s + _SAME_FRAME_S))
+        return render(items[first]) if end > first else None
+
+    return draw
+
+
+def _blur(points: Floats, size: Size, grid: Size) -> Density | None:
+    if not len(points):
+        return None
+    inside = points.clip(0, (size[0] - 1, size[1] - 1))
+    return truth_map(inside, size, SIGMA_OF_WIDTH * size[0], grid)
+
+
+def _resample(stored: TruthMap, grid: Size) -> Density | None:
+    grey = cv2.imdecode(stored.png, cv2.IMREAD_GRAYSCALE) if stored.png.size else None
+    if grey is None:
+        raise InputError(f"The truth map stamped {stored.stamp_s:.3f} is not a whole picture.")
+    method = cv2.INTER_AREA if grid[0] < grey.shape[1] else cv2.INTER_LINEAR
+    density = np.asarray(cv2.resize(np.float32(1) * grey, grid, interpolation=method), np.float32)
+    return density / density.sum() if density.any() else None
+
+
+def _stamps_s(readings: list[Any]) -> Floats:
+    return np.array([reading.stamp_s for reading in readings])

@@ -1,0 +1,53 @@
+"""Truth from a user's own bag: images and measured gaze, and nothing else."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.drive import Drive, Gaze, Tick, interleave
+from driver_gaze_ros.drives.truth import read_truth
+from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.inference.frame import Frame
+
+SIZE = 320, 240
+
+
+def record(path, gaze):
+    """Three seconds at 10 Hz, from stamp 100."""
+    frames = (Frame(100 + n / 10, np.zeros((*SIZE[::-1], 3), np.uint8)) for n in range(30))
+    write_bag(Drive(interleave(frames, gaze)), path)
+    return Bag(path)
+
+
+def test_sigma_scales_with_the_width_and_the_window_is_one_second(tmp_path):
+    gaze = [Gaze(101.05, 200, 60), Gaze(101.06, 9, 9, code=2), Gaze(102.5, np.nan, np.nan)]
+    truth = read_truth(record(tmp_path / "bag", gaze), SIZE)
+    assert [i for i in range(30) if truth.map_at(i) is not None] == list(range(6, 16))
+    density = truth.map_at(10)
+    assert (density.shape, density.dtype) == ((240, 320), np.float32)
+    assert density.sum() == pytest.approx(1)
+    assert np.unravel_index(density.argmax(), density.shape) == (60, 200)
+    assert density.sum(0) @ (np.arange(320) - 200) ** 2 == pytest.approx(10**2, rel=1e-3)
+    assert (truth.source, truth.labels_at(10), truth.index_at(101.01)) == ("gaze", {}, 10)
+
+
+def test_ticks_stand_for_the_same_frames(tmp_path):
+    bag = record(tmp_path / "bag", [Gaze(101, 1, 1)])
+    frames = [frame for _, frame in bag.drive(["image"]).events]
+    ticks = [tick for _, tick in bag.drive(["image"], pixels=False).events]
+    assert ticks == [Tick(frame.stamp_s, SIZE) for frame in frames]
+    assert read_truth(bag, (8, 6)).stamps_s.tolist() == [frame.stamp_s for frame in frames]
+
+
+def test_a_bag_without_gaze_says_what_it_lacks(tmp_path):
+    with pytest.raises(InputError, match="/driver/gaze"):
+        read_truth(record(tmp_path / "bag", []), (8, 6))
+
+
+def test_reading_truth_needs_no_torch():
+    check = "import sys, driver_gaze_ros.drives.truth; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
