@@ -9,9 +9,11 @@ from driver_gaze_ros.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.glance_scene import GlanceScene
 from driver_gaze_ros.networks.header import Header, read_header
+from driver_gaze_ros.networks.scout_plus import ScoutPlus
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "glance_scene": GlanceScene,
+    "scout_plus": ScoutPlus,
 }
 
 

@@ -1,0 +1,117 @@
+"""Every variant of SCOUT+. The defaults are the paper's best, as its authors' code builds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.errors import did_you_mean
+from driver_gaze_ros.networks.header import Inputs
+
+CLIP_LENGTH = 16
+TIME_STEPS = 4  # at every stage of the encoder
+BLOCKS = (1, 2, 3, 4)  # the paper's name for the encoder's stages, shallowest first
+
+
+class Shape(NamedTuple):
+    depths: Sequence[int]
+    window: tuple[int, int, int]  # time, rows, columns
+    patch_norm: bool
+
+
+ENCODERS = {
+    "released": Shape((2, 2, 6, 2), (2, 7, 7), patch_norm=False),
+    "swin_s": Shape((2, 2, 18, 2), (8, 7, 7), patch_norm=True),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """models/scout_plus.md explains each one."""
+
+    scene: bool = True
+    map: bool = True
+    route: bool = False
+    fused_blocks: Sequence[int] = (3,)
+    fusion_heads: int = 2
+
+    clip_rate_hz: float = 25.0
+    radius_m: float = 100.0
+    road_width_m: float = 7.0
+    all_ways: bool = True
+
+    encoder: str = "released"
+    depths: Sequence[int] | None = None  # None: as the encoder has it
+    patch_norm: bool | None = None  # likewise
+    width: int = 96
+    heads: Sequence[int] = (3, 6, 12, 24)
+    stochastic_depth: float = 0.2
+
+    frame_size: Sequence[int] = (224, 224)  # width, height
+    output_stride: int = 1
+    blur: bool = True
+
+    def __post_init__(self) -> None:
+        _require(self.scene or self.map, "scene and map cannot both be off")
+        _require(self.map or not self.route, "route needs map")
+        for name in ("clip_rate_hz", "radius_m", "road_width_m"):
+            _require(getattr(self, name) > 0, f"{name} must be positive")
+        _require(self.output_stride in (1, 2, 4), "output_stride must be 1, 2 or 4")
+        _require(self.width >= 3, "width must be at least 3")
+        sides_fit = [side > 0 and side % 32 == 0 for side in self.frame_size]
+        _require(sides_fit == [True, True], "frame_size must be two multiples of 32")
+        hint = did_you_mean(self.encoder, ENCODERS)
+        _require(self.encoder in ENCODERS, f"there is no encoder '{self.encoder}'. {hint}")
+        if self.scene:
+            for name, counts in (("depths", self.shape.depths), ("heads", self.heads)):
+                _require(len(counts) == 4 and min(counts) > 0, f"{name} must be 4 positive numbers")
+            for block, heads in zip(BLOCKS, self.heads, strict=True):
+                self._require_divides("heads", heads, block)
+        if self.scene and self.map:
+            fused = set(self.fused_blocks)
+            _require(set() < fused <= set(BLOCKS), "fused_blocks must be some of 1, 2, 3 and 4")
+            self._require_divides("fusion_heads", self.fusion_heads, min(fused))
+
+    @property
+    def shape(self) -> Shape:
+        usual = ENCODERS[self.encoder]
+        patch_norm = usual.patch_norm if self.patch_norm is None else self.patch_norm
+        return Shape(self.depths or usual.depths, usual.window, patch_norm)
+
+    @property
+    def inputs(self) -> Inputs:
+        inputs = Inputs(clip_rate_hz=self.clip_rate_hz)
+        if self.scene:
+            width, height = self.frame_size
+            inputs = replace(inputs, frame_size=(width, height), clip_length=CLIP_LENGTH)
+        if self.map:
+            style = PatchStyle(
+                radius_m=self.radius_m,
+                road_width_m=self.road_width_m,
+                all_ways=self.all_ways,
+                route_dots=CLIP_LENGTH,
+                route_rate_hz=self.clip_rate_hz,
+            )
+            inputs = replace(inputs, patch=style, route=self.route)
+        return inputs
+
+    def channels(self, block: int) -> int:
+        return self.width << (block - 1)
+
+    def grid(self, block: int) -> tuple[int, int]:
+        """The rows and columns of a block's tokens."""
+        return self.grid_at(stride=2 << block)
+
+    def grid_at(self, stride: int) -> tuple[int, int]:
+        width, height = self.frame_size
+        return height // stride, width // stride
+
+    def _require_divides(self, name: str, heads: int, block: int) -> None:
+        channels = self.channels(block)
+        divides = heads > 0 and channels % heads == 0
+        _require(divides, f"{name}: {heads} does not divide block {block}'s {channels} channels")
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
