@@ -144,7 +144,7 @@ def _trainer(recipe: Recipe, *, validates: bool) -> Trainer:
         limit_val_batches=None if validates else 0,
         num_sanity_val_steps=0,
         callbacks=callbacks,
-        logger=TensorBoardLogger(recipe.output, _CURVES, version=0, default_hp_metric=False),
+        logger=TensorBoardLogger(recipe.output, _CURVES, version="", default_hp_metric=False),
         log_every_n_steps=10,
         enable_model_summary=False,
         # The learner deals each epoch's samples out to the processes itself.

@@ -31,7 +31,7 @@ def one_thread():
 
 
 def curves(recipe):
-    return EventAccumulator(str(recipe.output / "curves/version_0")).Reload()
+    return EventAccumulator(str(recipe.output / "curves")).Reload()
 
 
 def held_out_kld(checkpoint, recipe):
