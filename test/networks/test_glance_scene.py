@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from driver_gaze_ros.networks.checkpoint import load_checkpoint
+from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.training.invariance import CHANGES, peak, peak_drifts
+from driver_gaze_ros.training.recipe import load_recipe
+from driver_gaze_ros.training.stills import read_stills
+
+ROOT = Path(__file__).parents[2]
+WEIGHTS = ROOT / "models/glance_scene.safetensors"
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return load_checkpoint(WEIGHTS)
+
+
+def drawn_road(x, y):
+    """A straight road that vanishes at (x, y) of a 640×360 picture."""
+    image = np.full((360, 640, 3), (150, 190, 230), np.uint8)
+    image[y:] = (70, 110, 60)
+    cv2.fillPoly(image, [np.array([(x, y), (-60, 360), (700, 360)])], (90, 90, 90), cv2.LINE_AA)
+    for foot in (-20, 320, 660):
+        line = np.array([(x, y), (foot - 8, 360), (foot + 8, 360)])
+        cv2.fillPoly(image, [line], (235, 235, 235), cv2.LINE_AA)
+    return image
+
+
+def test_the_weights_are_small_and_come_from_the_recipe():
+    recipe = load_recipe(ROOT / "config/glance_scene.yaml")
+    trained = read_header(WEIGHTS).notes["recipe"]
+    assert trained["seed"] == recipe.seed
+    for name in ("model", "data", "fit"):
+        assert trained[name].items() <= getattr(recipe, name).model_dump().items()
+    assert WEIGHTS.stat().st_size < 10e6
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_frame_still_gives_a_density(shipped, level):
+    log_density = shipped(torch.full_like(shipped.example_inputs()["clip"], level))
+    assert log_density.shape == (1, 48, 64)
+    assert log_density.exp().sum().item() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("end", [(160, 130), (320, 180), (480, 220)])
+def test_it_looks_at_the_end_of_a_drawn_road(shipped, end):
+    assert np.linalg.norm(peak(shipped, drawn_road(*end)) - end) < 0.03 * 640
+
+
+def test_the_peak_stays_on_its_scene_point(shipped, data):
+    """These weights saw the pictures; benchmarks/scene.py measures the same on held-out ones."""
+    stills = read_stills(data / "stills", "driver")[::6]
+    drifts = [peak_drifts(shipped, still.image) for still in stills]
+    medians = {change: np.median([drift[change] for drift in drifts]) for change in CHANGES}
+    assert max(medians.values()) < 0.03, medians
+
+
+def test_onnx_runtime_agrees_with_torch(shipped):
+    program = torch.onnx.export(shipped, kwargs=shipped.example_inputs(), dynamo=True)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    clip = cv2.resize(drawn_road(200, 150), shipped.inputs.frame_size)[None, None]
+    [exported] = session.run(None, {"clip": clip})
+    np.testing.assert_allclose(exported, shipped(torch.from_numpy(clip)).detach(), atol=1e-3)
