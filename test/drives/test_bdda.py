@@ -44,7 +44,7 @@ def centre(picture):
 
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory, driver_gaze):
-    """Clips named after their rates; 1 has no gaze and 2 does not decode."""
+    """Clips named after their rates; 1 has no gaze, 2 does not decode, 7 is excluded."""
     root = tmp_path_factory.mktemp("bdda")
     for folder in ("test/gps_jsons", "scout/vehicle_data"):
         (root / folder).mkdir(parents=True)
@@ -56,6 +56,8 @@ def converted(tmp_path_factory, driver_gaze):
     for clip in (1, 2):
         (root / f"test/camera_videos/{clip}.mp4").write_bytes(bytes(1000))
     write_dot(root / "test/gazemap_videos/2_pure_hm.mp4", (1024, 768), 96, 29)
+    for name in ("camera_videos/{}.mp4", "gazemap_videos/{}_pure_hm.mp4"):
+        (root / "test" / name.format(7)).symlink_to(root / "test" / name.format(30))
     book = openpyxl.Workbook()
     book.active.append(["frame", "speed", "lat action", "acc", "context"])
     for frame in range(23):
@@ -94,10 +96,17 @@ def test_fixes_velocities_and_labels_keep_their_own_times(converted):
 
 def test_unusable_clips_are_named_and_skipped(converted):
     folder, said = converted
-    assert {path.name for path in folder.iterdir()} == {"30", "60", "120"}
+    assert {path.name for path in folder.iterdir()} == {"7", "30", "60", "120"}
     assert "test/1: It has no gaze" in said
     assert "2.mp4 is not a readable video" in said
     assert "Dropped 3 " in said
+
+
+def test_an_excluded_clip_without_gps_replays_but_gives_no_samples(converted):
+    bag = Bag(converted[0] / "7")
+    assert set(bag.topics) == {"image", "camera_info"}
+    truth = read_truth(bag, (8, 8))
+    assert (truth.map_at(5), truth.labels_at(5)) == (None, {"left_out": "excluded"})
 
 
 def test_a_real_sheet_gives_a_crossing_its_approach(data):
