@@ -3,7 +3,17 @@
 import logging
 import sys
 
-from driver_gaze_ros.cli import convert, demo, import_scout, launch, map, match, predict, train  # noqa: F401
+from driver_gaze_ros.cli import (  # noqa: F401
+    convert,
+    demo,
+    evaluate,
+    import_scout,
+    launch,
+    map,
+    match,
+    predict,
+    train,
+)
 from driver_gaze_ros.cli.app import app, console
 from driver_gaze_ros.errors import DriverGazeError
 

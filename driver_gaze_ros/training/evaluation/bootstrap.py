@@ -1,0 +1,25 @@
+"""Confidence intervals that resample whole runs, since the frames of one run are alike."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driver_gaze_ros.context import Floats
+
+CONFIDENCE = 0.95
+RESAMPLES = 10_000
+MIN_RUNS = 5  # with fewer, resampling says next to nothing of the spread
+FEW_RUNS = 10  # with fewer, intervals come out clearly too narrow
+
+
+def interval(sums: Floats, counts: NDArray[np.int_], seed: int) -> Floats | None:
+    """The bounds (2, ...) of the mean over frames, from each run's sums (runs, ...) and count.
+
+    One draw of runs serves every value, so a difference of two models' sums is paired.
+    """
+    runs = len(counts)
+    if runs < MIN_RUNS:
+        return None
+    draws = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES)
+    means = draws @ sums.reshape(runs, -1) / (draws @ counts)[:, None]
+    tail = (1 - CONFIDENCE) / 2
+    return np.quantile(means, (tail, 1 - tail), axis=0).reshape(2, *sums.shape[1:])

@@ -1,0 +1,117 @@
+"""Playing one bag through the served code, and scoring what comes out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, tee
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.truth import Truth, read_truth
+from driver_gaze_ros.inference.backends import load_backend
+from driver_gaze_ros.inference.feed import Feed
+from driver_gaze_ros.inference.offline import SENSORS, predictions
+from driver_gaze_ros.streets.load import load_map
+from driver_gaze_ros.training import metrics
+from driver_gaze_ros.training.evaluation.plan import GRID, Plan
+from driver_gaze_ros.training.evaluation.subsets import SUBSETS
+
+PREDICTORS = ("model", "mean_map", "gaussian")
+# The spread of gaze about the frame's centre in DR(eye)VE's training runs, 1 to 34.
+GAUSSIAN_SIGMA = (0.114, 0.105)  # as shares of the width and the height
+
+_GPS = ("fix", "velocity")
+_BATCH_CELLS = 100_000  # small grids are scored several frames at a time, within the CPU's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One bag's scored frames."""
+
+    truth_source: str
+    scores: Floats  # (frames, PREDICTORS, metrics.NAMES)
+    members: NDArray[np.bool_]  # (frames, SUBSETS)
+
+
+class Scorer:
+    """Loads the models and the map once, for any number of bags."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._protocol = protocol = plan.protocol
+        entrants = plan.model, plan.baseline
+        self._inputs = [entrant.header.inputs for entrant in entrants]
+        self.backends = [
+            load_backend(entrant.checkpoint, protocol.backend, protocol.device)
+            for entrant in entrants
+        ]
+        self._road_map = load_map(protocol.map_path) if protocol.map_path else None
+        self._gaussian = centred_gaussian(protocol.grid)
+        torch.set_num_threads(1)  # cores are shared out by bag
+
+    def __call__(self, bag: Bag, on_frame: Callable[[], None]) -> tuple[Run, Floats]:
+        """The run, and its summed maps: (SUBSETS, truth and PREDICTORS, rows, columns of GRID)."""
+        columns, rows = self._protocol.grid
+        truth = read_truth(bag, self._protocol.grid)
+        samples = self._samples(bag, truth, on_frame)
+        scores = [np.zeros((0, len(PREDICTORS), len(metrics.NAMES)))]
+        members = [np.zeros((0, len(SUBSETS)), bool)]
+        map_sums = torch.zeros(len(SUBSETS), 1 + len(PREDICTORS), *GRID[::-1])
+        while batch := list(islice(samples, max(_BATCH_CELLS // (rows * columns), 1))):
+            held, truths, *densities = (
+                torch.from_numpy(np.stack(c)) for c in zip(*batch, strict=True)
+            )
+            model, mean_map = (metrics.to_density(d.log(), (rows, columns)) for d in densities)
+            predicted = model, mean_map, self._gaussian.expand_as(truths)
+            scores.append(np.stack([_score(each, truths, mean_map) for each in predicted], 1))
+            members.append(held.numpy())
+            small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="area")
+            map_sums += torch.tensordot(held.T.float(), metrics.normalise(small), 1)
+        return Run(truth.source, np.concatenate(scores), np.concatenate(members)), map_sums.numpy()
+
+    def _samples(
+        self, bag: Bag, truth: Truth, on_frame: Callable[[], None]
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each scored frame: the subsets it is in, its truth and the two models' densities."""
+        protocol = self._protocol
+        roles = [role for role in SENSORS if protocol.gps or role not in _GPS]
+        drive = bag.drive(roles, pixels=any(inputs.frame_size for inputs in self._inputs))
+        # The models keep in step, so the bag is read once and only its latest frames are held.
+        streams = [
+            predictions(
+                replace(drive, events=events),
+                Feed(inputs, protocol.rig),
+                backend,
+                self._road_map if inputs.needs_context else None,
+                protocol.every,
+            )
+            for events, inputs, backend in zip(
+                tee(drive.events), self._inputs, self.backends, strict=True
+            )
+        ]
+        for (frame, model), (_, mean_map) in zip(*streams, strict=True):
+            on_frame()
+            index = truth.index_at(frame.stamp_s)
+            if (density := truth.map_at(index)) is not None:
+                labels = bag.notes | truth.labels_at(index)
+                held = np.array([subset.holds(labels) for subset in SUBSETS])
+                yield held, density, model["density"], mean_map["density"]
+
+
+def centred_gaussian(grid: tuple[int, int]) -> Tensor:
+    """A density (rows, columns) on a grid of (columns, rows)."""
+    across, down = (
+        torch.softmax(-0.5 * (((torch.arange(cells) + 0.5) / cells - 0.5) / sigma) ** 2, 0)
+        for cells, sigma in zip(grid, GAUSSIAN_SIGMA, strict=True)
+    )
+    return torch.outer(down, across)
+
+
+def _score(predicted: Tensor, truths: Tensor, mean_map: Tensor) -> Floats:
+    """(frames, metrics.NAMES)"""
+    scores = metrics.score(predicted, truths, mean_map)
+    return torch.stack([scores[name] for name in metrics.NAMES], 1).double().numpy()

@@ -1,0 +1,58 @@
+"""How a result's names and numbers read, in the terminal and on the page alike."""
+
+from driver_gaze_ros.training.evaluation.bootstrap import CONFIDENCE, FEW_RUNS, MIN_RUNS
+from driver_gaze_ros.training.evaluation.results import Json
+
+METRICS = {
+    "kld": "KLD",
+    "kld_paper": "KLD (paper)",
+    "cc": "CC",
+    "nss": "NSS",
+    "sim": "SIM",
+    "ig": "IG",
+}
+ROWS = {"model": "model", "mean_map": "mean map", "gaussian": "centred Gaussian", "gain": "gain"}
+LEGEND = (
+    "Gain is the model's lead over the mean map on the same frames: above zero is better. Ranges "
+    f"are {CONFIDENCE:.0%} bootstrap intervals over runs. * Under {FEW_RUNS} runs an interval is "
+    f"too narrow, and under {MIN_RUNS} none is given."
+)
+
+
+def title(name: str) -> str:
+    return name.replace("_", " ").replace("/", ", ")
+
+
+def mean(summary: Json, row: str, metric: str) -> str:
+    return _number(summary[row][metric]["mean"], row, metric)
+
+
+def bounds(summary: Json, row: str, metric: str) -> str:
+    return " … ".join(_number(end, row, metric) for end in summary[row][metric]["interval"] or ())
+
+
+def runs(summary: Json) -> str:
+    return f"{'*' if summary['runs'] < FEW_RUNS else ''}{summary['runs']}"
+
+
+def verdict(summary: Json, metric: str) -> str:
+    """`better` or `worse` than the mean map if enough runs say so, else nothing."""
+    if summary["runs"] < FEW_RUNS:
+        return ""
+    low, high = summary["gain"][metric]["interval"]
+    return "better" if low > 0 else "worse" if high < 0 else ""
+
+
+def conditions(document: Json) -> str:
+    protocol, everything = document["protocol"], document["subsets"]["overall"]["all"]
+    frames, count = everything["frames"], everything["runs"]
+    return (
+        f"{frames:,} frames of {count} run{'s' * (count > 1)}, one in {protocol['every']}, "
+        f"at {'×'.join(map(str, protocol['grid']))}. Truth: {protocol['truth']}. "
+        f"Images: {'used' if protocol['frames'] else 'not used'}. "
+        f"GPS: {'given' if protocol['gps'] else 'withheld'}. Map: {protocol['map'] or 'none'}."
+    )
+
+
+def _number(value: float, row: str, metric: str) -> str:
+    return f"{value:{'+' if row == 'gain' else ''}.{2 if metric == 'nss' else 3}f}"
