@@ -29,6 +29,7 @@ setup(
         "osmium>=4",
         "osmnx>=2.0",
         "pyproj>=3.6",
+        "python-calamine>=0.2",
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.10.11",
@@ -44,8 +45,16 @@ setup(
             "ros-jazzy-rclpy[fastrtps]==7.1.6",
             *(f"ros-jazzy-{name}-msgs==5.3.6" for name in ROS_MESSAGES),
         ],
-        "train": ["lightning>=2.4", "tensorboard>=2.16"],
-        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "train": ["lightning>=2.4", "pydantic>=2.7", "tensorboard>=2.16", "torchmetrics>=1"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "openpyxl",
+            "pytest",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

@@ -14,13 +14,13 @@ import onnxruntime
 import torch
 import typer
 
+from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.invariance import density, peak_drifts
 from driver_gaze_ros.training.stills import TRUTH_SIZE, read_stills
-from driver_gaze_ros.training.truth import truth_map
 
 
 def main(run: Path, stills_folder: Path) -> None:

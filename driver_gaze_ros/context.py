@@ -59,6 +59,7 @@ class Context:
     point every `ROAD_AHEAD_STEP_M`. It is empty off the map. `junctions` is (M, 5), nearest
     first, with `JUNCTION_FIELDS` as columns: position in the vehicle frame, distance along the
     road, and the number of roads that join on each side. Patches are square and heading up.
+    The speed is negative in reverse.
     """
 
     stamp_s: float

@@ -47,12 +47,11 @@ def _private(tmp_path_factory):
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """Eight seconds of a synthetic drive, up to its first turn: `bag`, `map` and `drive`."""
-    from driver_gaze_ros.drives.bag_writer import write_bag
-    from driver_gaze_ros.drives.generated import recorded
+    from driver_gaze_ros.drives.generated import write_synthetic
     from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 
     folder = tmp_path_factory.mktemp("town") / "café drives"
     drive = SyntheticDrive(0, duration_s=8, size=(640, 360), rate_hz=10)
-    write_bag(recorded(drive), folder / "01")
-    (folder / "town.osm").write_text(drive.osm_xml())
-    return SimpleNamespace(bag=folder / "01", map=folder / "town.osm", drive=drive)
+    return SimpleNamespace(
+        bag=folder / "01", map=write_synthetic(drive, folder / "01"), drive=drive
+    )

@@ -1,5 +1,6 @@
 """The Typer application, and what its commands share."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,12 @@ app = typer.Typer(
 # Markup is off because messages quote users' paths, which may hold brackets.
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
+
+class TrafficSide(str, Enum):
+    RIGHT = "right"
+    LEFT = "left"
+
+
 MAP_HELP = "A built map, or an .osm, .osm.pbf or .graphml file."
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 OptionalMap = Annotated[Path | None, typer.Option("--map", help=MAP_HELP)]
@@ -28,6 +35,17 @@ TrackOffset = Annotated[
 Topic = Annotated[
     str, typer.Option(help="Which one to read, if a bag has several.", metavar="TOPIC")
 ]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Backend = Annotated[str, typer.Option(help="auto, onnx or eager.")]
+Fov = Annotated[
+    float,
+    typer.Option(min=10, max=170, help="Horizontal degrees of view, if there is no CameraInfo."),
+]
+StraightAhead = Annotated[
+    tuple[float, float] | None,
+    typer.Option(help="Where a straight road vanishes, as shares of the width and height."),
+]
+Side = Annotated[TrafficSide, typer.Option(help="The side of the road that traffic keeps to.")]
 
 
 def progress_bar() -> Progress:

@@ -134,6 +134,30 @@ def bdda(
         raise InputError(f"No clip of {data} could be converted.")
 
 
+@convert.command()
+def synthetic(
+    output: Bags,
+    runs: Annotated[str, typer.Option(help="Their numbers, which are also their seeds.")] = "1-8",
+    seconds: Annotated[float, typer.Option(min=2, max=600, help="The length of each.")] = 60,
+    width: Width = 320,
+    fps: Annotated[float, typer.Option(min=1, max=120, help="The camera's rate.")] = 25,
+    fog: Annotated[
+        float | None, typer.Option(min=5, help="Metres of sight: only the map then shows a bend.")
+    ] = None,
+    force: Again = False,
+) -> None:
+    """Generate synthetic drives with scripted gaze: BAGS/01, and its map BAGS/01.osm, and so on."""
+    from driver_gaze_ros.drives.generated import write_synthetic
+    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+
+    size = width, round(width * 9 / 16)
+    with progress_bar() as bar:
+        for seed in bar.track(sorted(_run_numbers(runs)), description="Rendering"):
+            drive = SyntheticDrive(seed, duration_s=seconds, size=size, rate_hz=fps, fog_m=fog)
+            write_synthetic(drive, output / f"{seed:02d}", force)
+    console.print(f"Wrote {output}")
+
+
 def _write(
     planned: list["Job"], folder: Path, workers: int | None, force: bool
 ) -> tuple[list[dict[str, str]], list[str]]:

@@ -44,19 +44,13 @@ def demo(
 
 
 def _generate(folder: Path, seed: int, seconds: float, force: bool) -> tuple[Path, Path]:
-    from driver_gaze_ros.drives.bag_writer import write_bag
-    from driver_gaze_ros.drives.generated import recorded
+    from driver_gaze_ros.drives.generated import write_synthetic
     from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-    from driver_gaze_ros.outputs import staged
 
-    synthetic = SyntheticDrive(seed, duration_s=seconds)
-    bag, map_path = folder / "synthetic_drive", folder / "synthetic_town.osm"
-    drive = recorded(synthetic)
-    with staged(map_path, force=force) as draft, progress_bar() as bar:
-        draft.write_text(synthetic.osm_xml(), encoding="utf-8")
-        task = bar.add_task("Rendering a synthetic drive", total=drive.frame_count)
-        write_bag(drive, bag, force=force, on_frame=lambda: bar.advance(task))
-    return bag, map_path
+    drive, bag = SyntheticDrive(seed, duration_s=seconds), folder / "synthetic_drive"
+    with progress_bar() as bar:
+        task = bar.add_task("Rendering a synthetic drive", total=len(drive.stamps_s))
+        return bag, write_synthetic(drive, bag, force, lambda: bar.advance(task))
 
 
 def _record(bag_path: Path, map_path: Path | None, model: str, video: Path) -> int:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from driver_gaze_ros.cli import app as shared
-from driver_gaze_ros.cli.app import app, console, progress_bar
+from driver_gaze_ros.cli.app import TrafficSide, app, console, progress_bar
 
 
 @app.command()
@@ -26,8 +26,11 @@ def predict(
     save_maps: Annotated[
         bool, typer.Option("--save-maps", help="Also write a 16-bit PNG for every frame.")
     ] = False,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    backend: Annotated[str, typer.Option(help="auto, onnx or eager.")] = "auto",
+    fov: shared.Fov = 90.0,
+    straight_ahead: shared.StraightAhead = None,
+    traffic_side: shared.Side = TrafficSide.RIGHT,
+    device: shared.Device = "auto",
+    backend: shared.Backend = "auto",
     image_topic: shared.Topic = "",
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
@@ -37,24 +40,23 @@ def predict(
     from driver_gaze_ros.drives.results import write_results
     from driver_gaze_ros.drives.sources import open_drive
     from driver_gaze_ros.inference.backends import load_backend
+    from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.inference.feed import Feed
-    from driver_gaze_ros.inference.offline import samples
+    from driver_gaze_ros.inference.offline import predictions
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.header import read_header
     from driver_gaze_ros.outputs import staged
     from driver_gaze_ros.streets.load import load_map
 
     checkpoint = find_model(model)
-    feed = Feed(read_header(checkpoint).inputs)
+    rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
+    feed = Feed(read_header(checkpoint).inputs, rig)
     road_map = load_map(map_path) if map_path else None
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
     with staged(output, force=force) as draft:
-        run = load_backend(checkpoint, backend, device)
+        stream = predictions(drive, feed, load_backend(checkpoint, backend, device), road_map)
         with progress_bar() as bar:
-            stream = bar.track(
-                samples(drive, feed, road_map), drive.frame_count, description="Predicting"
-            )
-            predictions = ((frame, run(sample)) for frame, sample in stream)
-            write_results(predictions, draft, save_maps=save_maps)
+            tracked = bar.track(stream, drive.frame_count, description="Predicting")
+            write_results(tracked, draft, save_maps=save_maps)
     console.print(f"Wrote {output}")

@@ -13,7 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from driver_gaze_ros.drives import messages
-from driver_gaze_ros.drives.drive import Drive, Event, Reading, Tick, TruthMap
+from driver_gaze_ros.drives.drive import Drive, Event, Reading, Tick, TruthMap, is_bag
 from driver_gaze_ros.drives.images import to_frame
 from driver_gaze_ros.drives.topics import find_annotations, find_topics
 from driver_gaze_ros.errors import InputError
@@ -22,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
-_STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
 _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
     "image": to_frame,
     "camera_info": lambda message, _: messages.to_camera(message),
@@ -39,10 +38,6 @@ _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
 def typestore() -> Typestore:
     """The messages that we use have the same layout in every ROS 2 release."""
     return get_typestore(Stores.ROS2_HUMBLE)
-
-
-def is_bag(path: Path) -> bool:
-    return path.suffix in _STORAGE_SUFFIXES or (path / "metadata.yaml").is_file()
 
 
 class Bag:
@@ -70,6 +65,13 @@ class Bag:
         self.types: dict[str, str] = {r: present[n].msgtype for r, n in self.topics.items()}
         self.counts: dict[str, int] = {r: present[n].msgcount for r, n in self.topics.items()}
         self.notes = self._read_notes()
+
+    @property
+    def name(self) -> str:
+        """As checkpoints and results record it, without the path: "dreyeve/01", "monday"."""
+        if "run" in self.notes:
+            return f"{self.notes['source']}/{self.notes['run']}"
+        return self.path.resolve().name
 
     @property
     def frame_role(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from heapq import merge
 from operator import itemgetter
+from pathlib import Path
 
 from driver_gaze_ros.context import Fix, Floats, Pixels, Velocity
 from driver_gaze_ros.inference.camera import Camera
@@ -75,6 +76,10 @@ class Drive:
     events: Iterator[Event]
     frame_count: int | None = None
     notes: dict[str, str] = field(default_factory=dict)
+
+
+def is_bag(path: Path) -> bool:
+    return path.suffix in (".mcap", ".db3", ".bag") or (path / "metadata.yaml").is_file()
 
 
 def interleave(

@@ -1,11 +1,30 @@
 """A synthetic drive as its sensors would have recorded it."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, Gaze, interleave
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.outputs import staged
 
 SYNTHETIC = "synthetic"
+
+
+def write_synthetic(
+    synthetic: SyntheticDrive,
+    bag: Path,
+    force: bool = False,
+    on_frame: Callable[[], None] = lambda: None,
+) -> Path:
+    """Write the bag, and give the path of the map written beside it: BAG.osm."""
+    map_path = bag.with_name(f"{bag.name}.osm")
+    with staged(map_path, force=force) as draft:
+        draft.write_text(synthetic.osm_xml(), encoding="utf-8")
+        write_bag(recorded(synthetic), bag, force=force, on_frame=on_frame)
+    return map_path
 
 
 def recorded(synthetic: SyntheticDrive) -> Drive:

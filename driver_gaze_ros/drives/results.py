@@ -9,8 +9,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.drive import Tick
 from driver_gaze_ros.drives.video import VideoWriter
+from driver_gaze_ros.inference.feed import Outputs
 from driver_gaze_ros.inference.frame import Frame, at_most
 from driver_gaze_ros.inference.peaks import MAX_POINTS, find_peaks
 from driver_gaze_ros.inference.pictures import SALIENCY_WIDTH_PX, overlay_image, saliency_image
@@ -23,7 +24,7 @@ _POINT_COLUMNS = [
 
 
 def write_results(
-    predictions: Iterable[tuple[Frame, Floats]], folder: Path, *, save_maps: bool
+    predictions: Iterable[tuple[Frame | Tick, Outputs]], folder: Path, *, save_maps: bool
 ) -> None:
     """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a lone picture) and `maps/`."""
     predictions = iter(predictions)
@@ -35,11 +36,14 @@ def write_results(
     ):
         table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS])
         table.writeheader()
-        for index, (frame, density) in enumerate(chain(opening, predictions)):
+        for index, (frame, outputs) in enumerate(chain(opening, predictions)):
+            density = outputs["density"]
             peaks = find_peaks(density, frame.size)
             cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))
             points = dict(zip(_POINT_COLUMNS, cells, strict=False))
             table.writerow({"frame": index, "time": f"{frame.stamp_s:.6f}", **points})
+            if isinstance(frame, Tick):  # a drive without video is drawn on grey
+                frame = Frame(frame.stamp_s, np.full((*frame.size[::-1], 3), 64, np.uint8))
             overlay = overlay_image(frame, density, peaks)
             if len(opening) == 1:
                 _write_png(folder / "overlay.png", overlay)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cv2
 
-from driver_gaze_ros.drives.bag_reader import Bag, is_bag
-from driver_gaze_ros.drives.drive import Drive, interleave
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
 from driver_gaze_ros.drives.images import decode_picture
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.drives.video import Video
@@ -40,7 +40,8 @@ def open_drive(
         if track or rate_hz:
             raise SettingError("A bag has its own fixes and stamps. Leave out --track and --fps.")
         bag = Bag(path, topics)
-        bag.require("image")
+        if "camera_info" not in bag.topics:  # which times the frames of a drive without video
+            bag.require("image")
         return bag.drive()
 
     fixes = read_track(track) if track else []

@@ -8,32 +8,32 @@ from pathlib import Path
 
 import numpy as np
 
-from driver_gaze_ros.context import Floats
 from driver_gaze_ros.errors import ModelError, SettingError, did_you_mean
-from driver_gaze_ros.inference.feed import Sample
+from driver_gaze_ros.inference.feed import Outputs, Sample
 from driver_gaze_ros.inference.onnx_cache import cached_onnx
 
 BACKENDS = ("auto", "onnx", "eager")
 DEVICE_PATTERN = r"auto|cpu|cuda(:\d+)?"
 
-_Run = Callable[[Sample], np.ndarray]
+_Run = Callable[[Sample], Outputs]
 
 
 @dataclass
 class Backend:
     name: str
     device: str
-    _log_density: _Run
+    _run: _Run
 
-    def __call__(self, sample: Sample) -> Floats:
-        """The density (rows, columns) for one sample; it sums to 1."""
+    def __call__(self, sample: Sample) -> Outputs:
+        """The network's outputs for one sample, with a `density` (rows, columns) that sums to 1."""
         batch = {name: array[np.newaxis] for name, array in sample.items()}
-        density = np.exp(self._log_density(batch)[0], dtype=np.float32)
-        return density / density.sum()
+        outputs = {name: array[0] for name, array in self._run(batch).items()}
+        density = np.exp(outputs.pop("log_density"))
+        return outputs | {"density": density / density.sum()}
 
     def close(self) -> None:
         """Drop the model, and hand its GPU memory back to other programs."""
-        del self._log_density
+        del self._run
         if self.device != "cpu":
             import torch
 
@@ -85,7 +85,8 @@ def _onnx(checkpoint: Path, threads: int) -> _Run:
     session = onnxruntime.InferenceSession(
         cached_onnx(checkpoint), options, providers=["CPUExecutionProvider"]
     )
-    return lambda batch: session.run(None, batch)[0]
+    names = [output.name for output in session.get_outputs()]
+    return lambda batch: dict(zip(names, session.run(names, batch), strict=True))
 
 
 def _eager(checkpoint: Path, device: str, threads: int) -> _Run:
@@ -97,8 +98,8 @@ def _eager(checkpoint: Path, device: str, threads: int) -> _Run:
     network = load_checkpoint(checkpoint).to(device)
 
     @torch.inference_mode()
-    def run(batch: Sample) -> np.ndarray:
+    def run(batch: Sample) -> Outputs:
         tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
-        return network(**tensors).float().cpu().numpy()
+        return {name: value.cpu().numpy() for name, value in network.outputs(**tensors).items()}
 
     return run

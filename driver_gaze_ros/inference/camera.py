@@ -49,12 +49,28 @@ class Camera:
         rays = np.column_stack([plane.reshape(-1, 2), np.ones(len(points))])
         return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
+    def angles(self, pixels: Floats) -> Floats:
+        """How far (N, 2) pixels are right of and below the optical axis, in radians."""
+        rays = self.rays(pixels)
+        return np.arctan2(rays[:, :2], rays[:, 2:])
 
-def camera_for(size: tuple[int, int], calibrated: Camera | None, fov_deg: float) -> Camera:
-    """The camera behind frames of this size: its calibration if there is one, else a guess."""
-    if calibrated is None:
-        return Camera.from_fov(size, fov_deg)
-    return calibrated if calibrated.size == size else calibrated.resized(size)
+
+@dataclass(frozen=True)
+class Rig:
+    """What a user says of their vehicle.
+
+    `straight_ahead` is where a straight road vanishes, as shares of the frame's width and height.
+    """
+
+    fov_deg: float = DEFAULT_FOV_DEG
+    straight_ahead: tuple[float, float] | None = None
+    left_hand_traffic: bool = False
+
+    def camera(self, size: tuple[int, int], calibrated: Camera | None) -> Camera:
+        """The camera behind frames of this size: its calibration if there is one, else a guess."""
+        if calibrated is None:
+            return Camera.from_fov(size, self.fov_deg)
+        return calibrated if calibrated.size == size else calibrated.resized(size)
 
 
 def rescale(pixels: Floats, size: tuple[int, int], new_size: tuple[int, int]) -> Floats:

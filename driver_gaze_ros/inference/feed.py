@@ -1,51 +1,112 @@
 """From frames and contexts to a network's inputs. Serving and training both go through here."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from driver_gaze_ros.context import Context, Pixels
+from driver_gaze_ros.context import Context, Floats, Pixels
+from driver_gaze_ros.drives.drive import Tick
+from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
+from driver_gaze_ros.inference.camera import Camera, Rig
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.peaks import find_peaks
 from driver_gaze_ros.inference.timeline import Timeline
-from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.networks.header import MOTION_RATE_HZ, MOTION_STEPS, Inputs
 
 CONTEXT_MAX_AGE_S = 2.0
 
 Sample = dict[str, np.ndarray]
+Outputs = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class View:
+    """What was known when a frame came."""
+
+    camera: Camera
+    context: Context | None
 
 
 class Feed:
-    """Remembers what a network needs of the recent past, and nothing stamped after a frame
-    reaches that frame's sample."""
+    """Remembers what a network needs of the recent past. Nothing stamped after a frame reaches
+    that frame's sample."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs = inputs
-        self.context: Context | None = None  # the one that the latest sample used
+    def __init__(self, inputs: Inputs, rig: Rig | None = None) -> None:
+        self.inputs, self.rig = inputs, rig or Rig()
+        self.calibration: Camera | None = None
+        self.straight_ahead = StraightAhead()
+        self._shapes = inputs.shapes()
         self._clip: Timeline[Pixels] = Timeline(inputs.clip_length / inputs.clip_rate_hz)
-        self._contexts: Timeline[Context] = Timeline(2 * CONTEXT_MAX_AGE_S)
-
-    @property
-    def needs_context(self) -> bool:
-        return self.inputs.motion or self.inputs.patch is not None
+        self._contexts: Timeline[Context] = Timeline(
+            MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
+        )
 
     def add_context(self, context: Context) -> None:
         self._contexts.add(context.stamp_s, context)
 
-    def sample(self, frame: Frame, clock_offset_s: float = 0.0) -> Sample:
-        """Take in a frame and give its inputs, without a batch axis.
-
-        `clock_offset_s` is how far the camera's clock is ahead of the contexts'.
-        """
-        self.context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
-        sample: Sample = {}
-        if self.inputs.frame_size:
+    def add_frame(self, frame: Frame | Tick, clock_offset_s: float = 0.0) -> View:
+        """`clock_offset_s` is how far the camera's clock is ahead of the contexts'."""
+        if self.inputs.frame_size and isinstance(frame, Frame):
             self._clip.add(frame.stamp_s, frame.rgb(self.inputs.frame_size))
+        context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
+        return View(self.rig.camera(frame.size, self.calibration), context)
+
+    def sample(self, view: View) -> Sample:
+        """The inputs for the frame just added, without a batch axis."""
+        sample = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._shapes.items()}
+        if "clip" in sample:
             clip = self._clip.resample(self.inputs.clip_length, self.inputs.clip_rate_hz)
-            sample["clip"] = np.stack(clip)
-        if self.inputs.patch:
-            sample["patch"] = self._patch()
+            np.stack(clip, out=sample["clip"])
+        if view.context:
+            self._fill_context(sample, view.context)
+        if grid := self.inputs.bearings_grid:
+            sample["bearings"][:] = cell_angles(view.camera, grid) - self._ahead(view.camera)
+            if self.rig.left_hand_traffic:
+                _mirror(sample)
         return sample
 
-    def _patch(self) -> Pixels:
-        shape, dtype = self.inputs.shapes()["patch"]
-        if self.context is None:
-            return np.zeros(shape, dtype)
-        return np.array([self.context.patch, self.context.route_patch][: shape[0]])
+    def learn(self, view: View, outputs: Outputs) -> None:
+        """Let the scene expert, if the network has one, show where straight ahead is."""
+        if view.context and "scene" in outputs and not self.rig.straight_ahead:
+            self.straight_ahead.observe(
+                view.context,
+                lambda: view.camera.angles(
+                    find_peaks(outputs["scene"], view.camera.size, 1)[:, :2]
+                )[0],
+            )
+
+    def _ahead(self, camera: Camera) -> Floats:
+        if self.rig.straight_ahead:
+            return camera.angles(np.multiply([self.rig.straight_ahead], camera.size) - 0.5)[0]
+        return self.straight_ahead.angles
+
+    def _fill_context(self, sample: Sample, context: Context) -> None:
+        if "patch" in sample:
+            for channel, drawn in zip(
+                sample["patch"], (context.patch, context.route_patch), strict=False
+            ):
+                channel[:] = 0 if drawn is None else drawn
+        if "motion" in sample:
+            for back, row in enumerate(sample["motion"][::-1]):
+                # The slack keeps rounding from choosing the context before the one meant.
+                then_s = context.stamp_s - max(back / MOTION_RATE_HZ - 1e-3, 0)
+                if then := self._contexts.latest(then_s, CONTEXT_MAX_AGE_S):
+                    row[:] = 1, then.speed_mps, then.yaw_rad, then.yaw_rate_radps
+        if "road" in sample:
+            _fill_rows(sample["road"], context.road_ahead)
+            _fill_rows(sample["junctions"], context.junctions[:, 2:])
+
+
+def _fill_rows(table: np.ndarray, rows: Floats) -> None:
+    rows = rows[: len(table)]
+    table[: len(rows), 0], table[: len(rows), 1:] = 1, rows
+
+
+def _mirror(sample: Sample) -> None:
+    """Swap left and right in all but the picture: in a mirror, left-hand traffic keeps right."""
+    sample["bearings"][..., 0] *= -1
+    if "motion" in sample:
+        sample["motion"][:, 2:] *= -1
+    if "road" in sample:
+        sample["road"][:, 2] *= -1
+        sample["junctions"][:, 2:] = sample["junctions"][:, :1:-1].copy()

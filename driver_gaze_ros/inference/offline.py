@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 
 from driver_gaze_ros.context import Fix, PatchStyle, Velocity
-from driver_gaze_ros.drives.drive import Drive
+from driver_gaze_ros.drives.drive import Drive, Tick
+from driver_gaze_ros.inference.backends import Backend
+from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.clocks import ClockOffset
-from driver_gaze_ros.inference.feed import Feed, Sample
+from driver_gaze_ros.inference.feed import Feed, Outputs, View
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.tracker import Tracker
 
+SENSORS = ("image", "camera_info", "fix", "velocity")  # all that a prediction may depend on
 
-def samples(drive: Drive, feed: Feed, road_map: RoadMap | None) -> Iterator[tuple[Frame, Sample]]:
-    """Each frame with the network's inputs for it, from what had arrived by then."""
+
+def views(
+    drive: Drive, feed: Feed, road_map: RoadMap | None, every: int = 1
+) -> Iterator[tuple[Frame | Tick, View]]:
+    """Feed in the whole drive, pausing at the first frame and then at each `every`-th."""
     tracker = Tracker(road_map, feed.inputs.patch or PatchStyle())
-    clocks = ClockOffset()
+    clocks, count = ClockOffset(), 0
     for arrival_s, reading in drive.events:
         match reading:
             case Fix():
@@ -22,9 +28,23 @@ def samples(drive: Drive, feed: Feed, road_map: RoadMap | None) -> Iterator[tupl
                 clocks.see_receiver(reading.stamp_s, arrival_s)
             case Velocity():
                 tracker.add_velocity(reading)
-            case Frame():
+            case Camera():
+                feed.calibration = reading
+            case Frame() | Tick():
                 clocks.see_camera(reading.stamp_s, arrival_s)
-                stamp_s = reading.stamp_s - clocks.offset_s
-                if context := tracker.context(stamp_s, patches=feed.inputs.patch is not None):
+                wanted, count = count % every == 0, count + 1
+                patches = wanted and feed.inputs.patch is not None
+                if context := tracker.context(reading.stamp_s - clocks.offset_s, patches=patches):
                     feed.add_context(context)
-                yield reading, feed.sample(reading, clocks.offset_s)
+                view = feed.add_frame(reading, clocks.offset_s)
+                if wanted:
+                    yield reading, view
+
+
+def predictions(
+    drive: Drive, feed: Feed, backend: Backend, road_map: RoadMap | None, every: int = 1
+) -> Iterator[tuple[Frame | Tick, Outputs]]:
+    for frame, view in views(drive, feed, road_map, every):
+        outputs = backend(feed.sample(view))
+        feed.learn(view, outputs)
+        yield frame, outputs

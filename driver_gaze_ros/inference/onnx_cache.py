@@ -27,9 +27,12 @@ def cached_onnx(checkpoint: Path) -> Path:
             command = [sys.executable, "-m", __name__, str(checkpoint), str(draft)]
             result = subprocess.run(command, capture_output=True, text=True)
             if result.returncode:
-                reason = result.stderr.strip().rpartition("\n")[2]
-                raise ModelError(f"{checkpoint} could not be exported to ONNX: {reason}")
+                raise ModelError(result.stdout.strip() or _failure(checkpoint, result.stderr))
     return target
+
+
+def _failure(checkpoint: Path, log: str) -> str:
+    return f"{checkpoint} could not be exported to ONNX. Try the eager backend.\n{log[-2000:]}"
 
 
 def _export(checkpoint: Path, target: Path) -> None:
@@ -37,16 +40,32 @@ def _export(checkpoint: Path, target: Path) -> None:
 
     from driver_gaze_ros.networks.checkpoint import load_checkpoint
 
-    network = load_checkpoint(checkpoint)
-    example = network.example_inputs()
+    class Served(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = load_checkpoint(checkpoint)
+            self.example = self.network.example_inputs()
+
+        def forward(self, *values: torch.Tensor) -> dict[str, torch.Tensor]:
+            return self.network.outputs(**dict(zip(self.example, values, strict=True)))
+
+    served = Served().eval()
+    values = tuple(served.example.values())
     torch.onnx.export(
-        network, (), target, kwargs=example, input_names=list(example), dynamo=True,
+        served,
+        values,
+        target,
+        input_names=list(served.example),
+        output_names=list(served(*values)),
+        dynamo=True,
         external_data=False,
-    )  # fmt: skip
+        verbose=False,
+    )
 
 
 if __name__ == "__main__":
     try:
         _export(Path(sys.argv[1]), Path(sys.argv[2]))
     except DriverGazeError as error:
-        sys.exit(str(error))
+        print(error)
+        sys.exit(1)

@@ -1,5 +1,7 @@
 """What every network has in common."""
 
+import inspect
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -18,8 +20,19 @@ class Network(nn.Module):
     inputs: Inputs
     settings: dict[str, Any]
 
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return list(inspect.signature(cls).parameters)
+
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have them, before training."""
+
+    def calibrate(self, batches: Iterable[Mapping[str, torch.Tensor]]) -> None:
+        """Take what statistics the network keeps of its training samples, before training."""
+
+    def outputs(self, **inputs: torch.Tensor) -> dict[str, torch.Tensor]:
+        """All that serving needs: `log_density`, and whatever else the network has to tell."""
+        return {"log_density": self(**inputs)}
 
     def example_inputs(self) -> dict[str, torch.Tensor]:
         """One blank sample, for tracing."""

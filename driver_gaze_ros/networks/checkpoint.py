@@ -7,12 +7,18 @@ from safetensors.torch import load_file, save
 
 from driver_gaze_ros.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.networks.glance import Glance
+from driver_gaze_ros.networks.glance_context import GlanceContext
 from driver_gaze_ros.networks.glance_scene import GlanceScene
 from driver_gaze_ros.networks.header import Header, read_header
+from driver_gaze_ros.networks.mean_prior import MeanPrior
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 
 ARCHITECTURES: dict[str, type[Network]] = {
+    "glance": Glance,
+    "glance_context": GlanceContext,
     "glance_scene": GlanceScene,
+    "mean_prior": MeanPrior,
     "scout_plus": ScoutPlus,
 }
 

@@ -11,11 +11,16 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M, ROAD_AHEAD_STEP_M, PatchStyle
 from driver_gaze_ros.errors import ModelError
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "driver_gaze_ros"
+
+MOTION_STEPS = 17
+MOTION_RATE_HZ = 2.0
+ROAD_POINTS = round(ROAD_AHEAD_LENGTH_M / ROAD_AHEAD_STEP_M) + 1
+JUNCTIONS = 6
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,12 @@ class Inputs:
 
     clip: (clip_length, height, width, 3) uint8 RGB, oldest first, squeezed to `frame_size`.
     patch: (1 or 2, size, size) uint8; the second channel is the route.
+    motion: (MOTION_STEPS, 4), oldest first: known, speed_mps, yaw_rad, yaw_rate_radps.
+    road: (ROAD_POINTS, 3), nearest first: known, then x and y in the vehicle frame.
+    junctions: (JUNCTIONS, 4), nearest first: known, distance_m, roads on the left, on the right.
+    bearings: (rows, columns, 2): each output cell's angle right of and below straight ahead.
+
+    A row that is not known is all zeros.
     """
 
     frame_size: tuple[int, int] | None = None  # width, height
@@ -32,6 +43,8 @@ class Inputs:
     patch: PatchStyle | None = None
     route: bool = False
     motion: bool = False
+    road: bool = False  # and junctions
+    bearings_grid: tuple[int, int] | None = None  # columns, rows
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype of one sample of each input."""
@@ -41,7 +54,18 @@ class Inputs:
             shapes["clip"] = (self.clip_length, height, width, 3), "uint8"
         if self.patch:
             shapes["patch"] = (1 + self.route, self.patch.size_px, self.patch.size_px), "uint8"
+        if self.motion:
+            shapes["motion"] = (MOTION_STEPS, 4), "float32"
+        if self.road:
+            shapes["road"] = (ROAD_POINTS, 3), "float32"
+            shapes["junctions"] = (JUNCTIONS, 4), "float32"
+        if self.bearings_grid:
+            shapes["bearings"] = (*self.bearings_grid[::-1], 2), "float32"
         return shapes
+
+    @property
+    def needs_context(self) -> bool:
+        return self.motion or self.road or self.patch is not None
 
 
 @dataclass(frozen=True)
@@ -73,7 +97,8 @@ def read_header(path: Path) -> Header:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade driver_gaze_ros."
         )
-    inputs = stored.pop("inputs")
-    inputs["frame_size"] = inputs["frame_size"] and tuple(inputs["frame_size"])
+    inputs: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("inputs").items()
+    }
     inputs["patch"] = inputs["patch"] and PatchStyle(**inputs["patch"])
     return Header(inputs=Inputs(**inputs), **stored)

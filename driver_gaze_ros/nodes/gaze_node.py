@@ -12,9 +12,8 @@ from driver_gaze_ros.drives.images import to_frame
 from driver_gaze_ros.drives.messages import camera_fields, to_camera
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.camera import Camera, camera_for
 from driver_gaze_ros.inference.clocks import ClockOffset
-from driver_gaze_ros.inference.feed import Feed, Sample
+from driver_gaze_ros.inference.feed import Feed, Sample, View
 from driver_gaze_ros.inference.newest import NewestOnly
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
@@ -29,7 +28,7 @@ from driver_gaze_ros.nodes.settings import GazeSettings
 
 class Job(NamedTuple):
     header: Header
-    camera: Camera
+    view: View
     sample: Sample
     arrival_s: float
 
@@ -43,11 +42,11 @@ class Serving:
     def __init__(self, node: "GazeNode") -> None:
         self.node, self.settings = node, node.settings
         checkpoint = find_model(self.settings.model)
-        self.feed = Feed(read_header(checkpoint).inputs)
+        self.feed = Feed(read_header(checkpoint).inputs, self.settings.rig)
         self.backend = load_backend(
             checkpoint, self.settings.backend, self.settings.device, self.settings.threads
         )
-        self.calibration: Camera | None = None
+        self.has_context = False
         self.clocks = ClockOffset()
         self.latency = LatencyMeter()
         self.image_fault = ""
@@ -55,7 +54,7 @@ class Serving:
         self.inputs: list[Sensor | wire.SameStamp] = [
             Sensor(node, "camera_info", self.on_camera_info)
         ]
-        if self.feed.needs_context:
+        if self.feed.inputs.needs_context:
             patches = self.feed.inputs.patch is not None
             self.inputs.append(subscribe_to_context(node, self.on_context, patches=patches))
         # Last, because rclpy serves subscriptions in this order and a frame needs the others.
@@ -69,7 +68,7 @@ class Serving:
         self.backend.close()
 
     def on_camera_info(self, message: CameraInfo, stamp_s: float) -> None:
-        self.calibration = to_camera(message)
+        self.feed.calibration = to_camera(message)
 
     def on_context(self, context: Context) -> None:
         self.clocks.see_receiver(context.stamp_s, monotonic())
@@ -84,15 +83,16 @@ class Serving:
             return
         self.image_fault = ""
         self.clocks.see_camera(stamp_s, arrival_s)
-        camera = camera_for(frame.size, self.calibration, self.settings.fov_deg)
-        sample = self.feed.sample(frame, self.clocks.offset_s)
-        self.worker.submit(Job(message.header, camera, sample, arrival_s))
+        view = self.feed.add_frame(frame, self.clocks.offset_s)
+        self.has_context = view.context is not None
+        self.worker.submit(Job(message.header, view, self.feed.sample(view), arrival_s))
 
     def predict(self, job: Job) -> None:
-        density = self.backend(job.sample)
-        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(job.camera)))
-        self.node.densities.publish(wire.image_message(job.header, density, "32FC1"))
+        outputs = self.backend(job.sample)
+        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(job.view.camera)))
+        self.node.densities.publish(wire.image_message(job.header, outputs["density"], "32FC1"))
         self.latency.answered(job.arrival_s)
+        self.feed.learn(job.view, outputs)
 
     def health(self) -> Health:
         health = Health(
@@ -100,7 +100,8 @@ class Serving:
             | self.images.meter.values("image")
             | {"skipped_while_busy": self.worker.skipped, "model": self.settings.model}
             | {"backend": self.backend.name, "device": self.backend.device}
-            | {"calibrated": self.calibration is not None, "clock_offset_s": self.clocks.offset_s}
+            | {"calibrated": self.feed.calibration is not None, "context": self.has_context}
+            | {"clock_offset_s": self.clocks.offset_s}
         )
         if self.images.meter.stale:
             health.errors.append(self.images.silence())
@@ -111,7 +112,7 @@ class Serving:
         else:
             if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
                 health.warnings.append("Answers take longer than latency_budget_ms.")
-            if self.feed.needs_context and self.feed.context is None:
+            if self.feed.inputs.needs_context and not self.has_context:
                 health.warnings.append(
                     "No fresh context from the map node: using the camera alone."
                 )

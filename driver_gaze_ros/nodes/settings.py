@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from driver_gaze_ros.context import PatchStyle
 from driver_gaze_ros.drives.topics import CHOOSABLE
 from driver_gaze_ros.errors import SettingError, did_you_mean
-from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG
+from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Rig
 from driver_gaze_ros.inference.peaks import MAX_POINTS, MIN_WEIGHT
 from driver_gaze_ros.inference.pictures import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
 
@@ -52,10 +52,28 @@ class GazeSettings:
     fov_deg: float = _parameter(
         DEFAULT_FOV_DEG, "Horizontal field of view, used when there is no CameraInfo.", (10, 170)
     )
+    straight_ahead_u: float = _parameter(
+        -1.0,
+        "Where a straight road vanishes, as a share of the width. Negative: learn it.",
+        (-1, 1),
+    )
+    straight_ahead_v: float = _parameter(-1.0, "The same, as a share of the height.", (-1, 1))
+    traffic_side: str = _parameter("right", "The side that traffic keeps to: right or left.")
     latency_budget_ms: float = _parameter(
         60.0, "Warn when the 95th percentile is above.", (1, 60_000)
     )
     autostart: bool = _parameter(True, "Configure and activate without a lifecycle manager.")
+
+    def __post_init__(self) -> None:
+        if self.traffic_side not in ("right", "left"):
+            raise SettingError(f"'traffic_side' must be right or left, not '{self.traffic_side}'.")
+        if (self.straight_ahead_u < 0) != (self.straight_ahead_v < 0):
+            raise SettingError("Set both 'straight_ahead_u' and 'straight_ahead_v', or neither.")
+
+    @property
+    def rig(self) -> Rig:
+        ahead = self.straight_ahead_u, self.straight_ahead_v
+        return Rig(self.fov_deg, ahead if min(ahead) >= 0 else None, self.traffic_side == "left")
 
 
 @dataclass(frozen=True)

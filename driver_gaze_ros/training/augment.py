@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from driver_gaze_ros.context import Pixels
-from driver_gaze_ros.training.truth import Points
+from driver_gaze_ros.context import Floats, Pixels
 
 _ASPECT_RATIOS = (1.2, 3.5)
 _VIEW_WIDTHS = (0.65, 1.5)  # of the photograph's
@@ -14,7 +13,7 @@ _MARGIN = (0.1, 0.15)  # of the view, kept between the usual gaze and the edges
 _ROLL_DEG = 3.0
 
 
-def random_view(image: Pixels, fixations: Points, rng: Generator) -> tuple[Pixels, Points]:
+def random_view(image: Pixels, fixations: Floats, rng: Generator) -> tuple[Pixels, Floats]:
     """The scene through another lens and mounting: zoom, aspect ratio, shift, roll and mirror.
 
     The place where people looked lands anywhere in the view, so position alone predicts little.

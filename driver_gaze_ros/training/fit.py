@@ -12,6 +12,7 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch.utils.data import DataLoader
 
 from driver_gaze_ros.errors import ModelError, OutputError, SettingError
 from driver_gaze_ros.networks.base import Network
@@ -39,7 +40,9 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     network = _build(recipe.model)
     split = recipe.data.split(network.inputs)
     if recipe.fit.patience and not len(split.validation):
-        raise SettingError("fit.patience needs validation samples. Hold some out: data.fold=0.")
+        raise SettingError(
+            "fit.patience needs validation samples. Set data.validation or data.fold."
+        )
     if recipe.fit.device == "cuda" and not torch.cuda.is_available():
         raise SettingError("PyTorch finds no GPU. Pass fit.device=cpu.")
     last = recipe.output / _STATE / "last.ckpt"
@@ -49,11 +52,18 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
             _refuse_to_replace(recipe.output, resume=resume)
         if recipe.model.pretrained:
             _load_pretrained(network)
+        draws = [(index, None) for index in range(len(split.training))]
+        network.calibrate(
+            DataLoader(
+                split.training, recipe.fit.batch_size, sampler=draws, generator=torch.Generator()
+            )
+        )
         _clear_output(recipe.output)
 
     learner = Learner(network, split, recipe)
     trainer = _trainer(recipe, validates=len(split.validation) > 0)
-    trainer.fit(learner, ckpt_path=last if resuming else None)
+    if any(weights.requires_grad for weights in network.parameters()):
+        trainer.fit(learner, ckpt_path=last if resuming else None)
     scores = {}
     if len(split.validation):
         best = last.with_stem("best") if recipe.fit.patience else None
@@ -64,7 +74,11 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     if trainer.is_global_zero:
         if not all(weights.isfinite().all() for weights in network.parameters()):
             raise ModelError("Training diverged. Lower fit.learning_rate.")
-        notes: dict[str, Any] = {**recipe.notes, "recipe": recipe.model_dump(mode="json")}
+        notes: dict[str, Any] = {
+            **recipe.notes,
+            **split.notes,
+            "recipe": recipe.model_dump(mode="json"),
+        }
         if scores:
             notes |= {"held_out": split.held_out, "validation": scores}
         with staged(checkpoint, force=force or resuming) as draft:

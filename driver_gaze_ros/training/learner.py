@@ -90,6 +90,8 @@ class Learner(LightningModule):
             for part, weights in parts.items()
         ]
         optimiser = torch.optim.AdamW(groups, weight_decay=fit.weight_decay, fused=True)
+        if fit.schedule == "constant":
+            return optimiser
         steps = fit.epochs * self._steps_per_epoch()
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace(step, steps))
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]

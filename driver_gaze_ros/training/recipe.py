@@ -1,6 +1,5 @@
 """A recipe: everything that decides a training run, read from YAML and `key=value` overrides."""
 
-import inspect
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -19,6 +18,7 @@ from pydantic import (
 
 from driver_gaze_ros.errors import SettingError, did_you_mean
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES
+from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.samples import Section, Source
 from driver_gaze_ros.training.stills import StillsSource
 
@@ -26,6 +26,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound=Section)
 
 SOURCES: dict[str, type[Source]] = {
+    "bags": BagSource,
     "stills": StillsSource,
 }
 
@@ -42,6 +43,7 @@ class Fit(Section):
     batch_size: PositiveInt = 8  # for each process
     learning_rate: PositiveFloat = 1e-3
     learning_rate_scales: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # by part
+    schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: NonNegativeFloat = 0.0
     cc_weight: NonNegativeFloat = 0.0  # the loss is KLD less this much CC
     patience: PositiveInt | None = None  # epochs without a better validation KLD
@@ -71,7 +73,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     _check_keys(tree, list(Recipe.model_fields), "")
     model = _section(Model, tree.get("model"), "model.")
     architecture = _choose(ARCHITECTURES, model.architecture, "model.architecture")
-    _check_keys(model.settings, list(inspect.signature(architecture).parameters), "model.settings.")
+    _check_keys(model.settings, architecture.setting_names(), "model.settings.")
     data = tree.get("data")
     source = _choose(SOURCES, data.get("source") if isinstance(data, dict) else None, "data.source")
     sections = {

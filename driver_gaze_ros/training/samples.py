@@ -1,7 +1,7 @@
 """What the trainer asks of a source of data."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
@@ -35,6 +35,7 @@ class Split:
     validation: Samples  # may be empty
     mean_map: np.ndarray  # of the training truth: the baseline for information gain
     held_out: list[str]  # what the validation samples come from, for the checkpoint's notes
+    notes: dict[str, object] = field(default_factory=dict)  # what else those should record
 
 
 class Source(Section, ABC):

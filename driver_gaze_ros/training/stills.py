@@ -11,13 +11,13 @@ import cv2
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from driver_gaze_ros.context import Pixels
+from driver_gaze_ros.context import Floats, Pixels
+from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.errors import InputError, SettingError, did_you_mean
 from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.training.augment import random_look, random_view
 from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split
-from driver_gaze_ros.training.truth import Points, truth_map
 
 TRUTH_SIZE = (128, 96)  # width, height
 
@@ -26,7 +26,7 @@ TRUTH_SIZE = (128, 96)  # width, height
 class Still:
     name: str
     image: Pixels  # RGB
-    fixations: Points
+    fixations: Floats
 
 
 class StillsSource(Source):

@@ -4,12 +4,14 @@ import sys
 import pytest
 import torch
 
+from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.errors import DriverGazeError
 from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.offline import views
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.streets.load import load_map
 
 GLANCE = find_model("glance")
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -17,10 +19,14 @@ NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 def test_onnx_and_pytorch_give_the_same_density(town, device):
-    sample = Feed(read_header(GLANCE).inputs).sample(Frame(0, town.drive.render(0)))
+    feed = Feed(read_header(GLANCE).inputs)
+    *_, (_, view) = views(Bag(town.bag).drive(), feed, load_map(town.map))
+    sample = feed.sample(view)
     onnx, eager = load_backend(GLANCE, "auto", "cpu"), load_backend(GLANCE, "eager", device)
     assert onnx.name == "onnx"
-    assert abs(onnx(sample) - eager(sample)).sum() < (1e-4 if device == "cpu" else 1e-2)
+    assert abs(onnx(sample)["density"] - eager(sample)["density"]).sum() < (
+        1e-4 if device == "cpu" else 1e-2
+    )
 
 
 def test_serving_on_a_cpu_never_imports_torch():

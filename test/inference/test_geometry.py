@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driver_gaze_ros.inference.camera import Camera, camera_for
+from driver_gaze_ros.inference.camera import Camera, Rig
 from driver_gaze_ros.inference.peaks import find_peaks
 from driver_gaze_ros.inference.pictures import saliency_image
 from driver_gaze_ros.inference.resize import shrink
@@ -57,7 +57,7 @@ def test_rays_undo_the_lens(model, project):
 
 
 def test_a_calibration_is_scaled_to_the_frames_that_come():
-    assert camera_for((960, 540), Camera.from_fov(SIZE, 70), 90) == Camera.from_fov((960, 540), 70)
+    assert Rig().camera((960, 540), Camera.from_fov(SIZE, 70)) == Camera.from_fov((960, 540), 70)
 
 
 @pytest.mark.parametrize("size", [(1920, 1080), (1241, 376), (3840, 2160)])

@@ -15,6 +15,10 @@ def frame(stamp_s, value=0):
     return Frame(stamp_s, np.full((4, 4, 3), value, np.uint8))
 
 
+def sample(feed, frame):
+    return feed.sample(feed.add_frame(frame))
+
+
 def context(stamp_s, value):
     patch = np.full((16, 16), value, np.uint8)
     return Context(stamp_s, 0, 0, 0, 0, 0, 0, 0, np.zeros((0, 2)), np.zeros((0, 5)), patch, patch)
@@ -26,7 +30,7 @@ def context(stamp_s, value):
 )
 def test_a_clip_is_resampled_by_time(rate_hz, expected):
     feed = Feed(Inputs((4, 4), clip_length=4, clip_rate_hz=25))
-    samples = [feed.sample(frame(1e9 + index / rate_hz, index)) for index in range(60)]
+    samples = [sample(feed, frame(1e9 + index / rate_hz, index)) for index in range(60)]
     assert samples[-1]["clip"][:, 0, 0, 0].tolist() == expected
 
 
@@ -34,8 +38,8 @@ def test_a_clip_is_resampled_by_time(rate_hz, expected):
 def test_a_clip_starts_afresh_when_time_jumps(stamp_s):
     feed = Feed(Inputs((4, 4), clip_length=4))
     for index in range(10):
-        feed.sample(frame(100 + index / 25, index))
-    assert feed.sample(frame(stamp_s, 99))["clip"][:, 0, 0, 0].tolist() == [99] * 4
+        sample(feed, frame(100 + index / 25, index))
+    assert sample(feed, frame(stamp_s, 99))["clip"][:, 0, 0, 0].tolist() == [99] * 4
 
 
 @pytest.mark.parametrize(("stamp_s", "value"), [(9.9, 0), (10, 1), (10.9, 1), (12.9, 2), (13.1, 0)])
@@ -43,7 +47,7 @@ def test_a_frame_gets_the_newest_context_that_is_neither_later_nor_stale(stamp_s
     feed = Feed(Inputs(patch=PatchStyle(size_px=16), route=True))
     feed.add_context(context(10, 1))
     feed.add_context(context(11, 2))
-    assert np.array_equal(feed.sample(frame(stamp_s))["patch"], np.full((2, 16, 16), value))
+    assert np.array_equal(sample(feed, frame(stamp_s))["patch"], np.full((2, 16, 16), value))
 
 
 @pytest.mark.parametrize(("ahead_s", "offset_s"), [(0.3, 0), (-18, -18), (1.7e9, 1.7e9)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.training import metrics
-from driver_gaze_ros.training.truth import truth_map
 
 
 def blobs(gaussians, floor=0.0, step=1):

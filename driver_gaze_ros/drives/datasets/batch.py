@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from driver_gaze_ros.drives.bag_reader import Bag, is_bag
+from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive
+from driver_gaze_ros.drives.drive import Drive, is_bag
 from driver_gaze_ros.errors import InputError, OutputError
 
 JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes

@@ -1,6 +1,6 @@
 """The whole of SCOUT+, put together from its settings."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import torch
@@ -42,6 +42,10 @@ class ScoutPlus(Network):
         self.log_density = LogDensity(variant.grid_at(variant.output_stride), variant.blur)
         for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
             self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return [field.name for field in fields(Settings)]
 
     def load_pretrained(self) -> None:
         if self.encoder:

@@ -1,0 +1,68 @@
+"""What the context expert reads from the vehicle's motion and the road ahead.
+
+Features come in two kinds: even ones are the same in a mirrored world, and odd ones change sign.
+"""
+
+import torch
+from torch import Tensor
+
+from driver_gaze_ros.context import ROAD_AHEAD_STEP_M
+from driver_gaze_ros.networks.header import MOTION_RATE_HZ
+
+Features = tuple[list[Tensor], list[Tensor]]  # even and odd, each (batch, n)
+
+_STEPS_BACK = [1, 2, 3, 4, 6, 8, 12, 16]
+_ROAD_POINTS = [1, 2, 3, 4, 6, 8, 12, 16, 24]
+_HEADWAYS_S = (1.0, 2.0, 4.0)
+_JUNCTION_BANDS_M = ((0.0, 7.0), (10.0, 7.0), (22.0, 10.0), (40.0, 15.0), (70.0, 25.0))
+_TIGHTEST_TURN_M = 5.0
+
+
+def motion_features(motion: Tensor) -> Features:
+    """Speed, and how speed and heading have changed over the last eight seconds."""
+    known, speeds, yaws, yaw_rates = motion.flip(1).unbind(-1)  # newest first
+    speed = speeds[:, :1]
+    speeds = torch.where(known > 0, speeds, speed)
+    steps = yaws[:, :-1] - yaws[:, 1:]
+    steps = steps - 2 * torch.pi * torch.round(steps / (2 * torch.pi))
+    # The heading is a guess until the vehicle first moves, and a correction is not a turn.
+    driven_m = (speeds[:, :-1].abs() + speeds[:, 1:].abs()) / (2 * MOTION_RATE_HZ)
+    limits = known[:, 1:] * driven_m / _TIGHTEST_TURN_M
+    turned = steps.clamp(-limits, limits).cumsum(1)[:, [back - 1 for back in _STEPS_BACK]]
+    gained = (speed - speeds)[:, _STEPS_BACK]
+    curvature = yaw_rates[:, :1] / (speed.abs() + 2)
+    even = [
+        speed / 15 - 1,
+        torch.log(1 + speed.abs()) - 2,
+        torch.exp(-speed.abs()),
+        _squash(gained, 1.5),
+    ]
+    return even, [_squash(turned, 0.1), _squash(yaw_rates[:, :3], 0.05), _squash(curvature, 0.005)]
+
+
+def road_features(road: Tensor, speed: Tensor) -> Features:
+    """The bearing of the road at some distances, and where the vehicle will soon be."""
+    known, forward, left = road.unbind(-1)
+    bearings = known * torch.atan2(left - left[:, :1], forward - forward[:, :1] + 1e-3)
+    distances_m = ROAD_AHEAD_STEP_M * torch.arange(1, road.shape[1], device=road.device)
+    soon = [
+        ((-(((distances_m - 5 - speed.abs() * s) / 7) ** 2)).softmax(1) * bearings[:, 1:]).sum(
+            1, True
+        )
+        for s in _HEADWAYS_S
+    ]
+    return [known[:, [0, 6, 16]]], [_squash(b, 0.1) for b in (bearings[:, _ROAD_POINTS], *soon)]
+
+
+def junction_features(junctions: Tensor) -> Features:
+    """Whether any road joins on each side, in bands of distance. How many does not count."""
+    known, distances_m, lefts, rights = junctions[..., None].unbind(-2)
+    centres_m, widths_m = junctions.new_tensor(_JUNCTION_BANDS_M).T
+    near = known * torch.exp(-(((distances_m - centres_m) / widths_m) ** 2))
+    left, right = ((near * roads.clamp(max=1)).amax(1) for roads in (lefts, rights))
+    return [left + right], [left - right]
+
+
+def _squash(values: Tensor, scale: float) -> Tensor:
+    """Linear up to `scale` and logarithmic beyond, so that a gentle bend still shows."""
+    return 0.7 * values.sign() * torch.log(1 + 2 * values.abs() / scale)

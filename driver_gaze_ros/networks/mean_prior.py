@@ -1,0 +1,62 @@
+"""Where drivers look on average: the baseline that every model has to beat."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from driver_gaze_ros.networks.base import Network, log_normalise
+from driver_gaze_ros.networks.header import Inputs
+
+# A map of directions has a cell for each degree, this far either way from straight ahead.
+HALF_SPAN_DEG = (48, 30)
+_FLOOR = 1e-5  # of the peak: no direction is ruled out
+
+
+class MeanPrior(Network):
+    """The mean of the training truth, kept by direction so that it suits any camera."""
+
+    log_map: Tensor
+
+    def __init__(self, grid: Sequence[int] = (96, 54)) -> None:
+        super().__init__()
+        columns, rows = grid
+        self.settings = {"grid": [columns, rows]}
+        self.inputs = Inputs(bearings_grid=(columns, rows))
+        across, down = (2 * degrees + 1 for degrees in HALF_SPAN_DEG)
+        self.register_buffer("log_map", torch.full((1, down, across), -math.log(down * across)))
+
+    def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:
+        # The gradient of a lookup spreads each cell's value back over the directions it read.
+        probe = torch.zeros_like(self.log_map, requires_grad=True)
+        sums = torch.zeros(2, *probe.shape)
+        for batch in batches:
+            seen = look_up(probe.expand(len(batch["truth"]), -1, -1), batch["bearings"])
+            truth = F.interpolate(batch["truth"][:, None], seen.shape[1:], mode="bilinear")[:, 0]
+            for total, values in zip(sums, (truth, torch.ones_like(truth)), strict=True):
+                total += torch.autograd.grad(seen, probe, values, retain_graph=True)[0]
+        mean = _fill_unseen(*sums)
+        self.log_map = log_normalise(mean.clamp_min(_FLOOR * mean.max()).log())
+
+    def forward(self, bearings: Tensor) -> Tensor:
+        return log_normalise(self.at(bearings))
+
+    def at(self, bearings: Tensor) -> Tensor:
+        return look_up(self.log_map.expand(len(bearings), -1, -1), bearings)
+
+
+def look_up(maps: Tensor, bearings: Tensor) -> Tensor:
+    """Maps of directions (batch, down, across) at bearings (batch, rows, columns, 2).
+
+    Beyond the span, the edge goes on.
+    """
+    grid = bearings / bearings.new_tensor([math.radians(degrees) for degrees in HALF_SPAN_DEG])
+    return F.grid_sample(maps[:, None], grid, padding_mode="border", align_corners=True)[:, 0]
+
+
+def _fill_unseen(total: Tensor, weight: Tensor) -> Tensor:
+    """The mean in each direction, borrowing a little from around to bridge gaps between cells."""
+    total, weight = (part + 1e-3 * F.avg_pool2d(part, 5, 1, 2) for part in (total, weight))
+    return total / weight.clamp_min(1e-12)

@@ -1,0 +1,165 @@
+"""Bags with measured gaze or truth maps, as a source of samples."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+import driver_gaze_ros
+from driver_gaze_ros.drives.drive import is_bag
+from driver_gaze_ros.errors import InputError, MapError, SettingError
+from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.outputs import staged
+from driver_gaze_ros.paths import cache_dir
+from driver_gaze_ros.training.cache import CachedSamples
+from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split
+
+logger = logging.getLogger(__name__)
+
+# The code that decides what a sample holds. A change to it must not be served from the cache.
+_SHAPING = (
+    "streets/*.py",
+    *(f"inference/{name}.py" for name in ("bearings", "camera", "feed", "offline", "resize")),
+    *(f"drives/{name}.py" for name in ("gaussians", "images", "truth")),
+    *(f"training/{name}.py" for name in ("cache", "extract")),
+)
+_FINGERPRINT_BYTES = 16 << 20
+
+
+class BagSource(Source):
+    folder: str = Field(exclude=True)
+    training: str = Field(coerce_numbers_to_str=True)
+    validation: str = Field(default="", coerce_numbers_to_str=True)
+    map: str = Field(default="", exclude=True)
+    also_without_map: bool = False
+    every: PositiveInt = 8
+    grid: tuple[PositiveInt, PositiveInt] = (96, 54)
+    fov_deg: float = Field(default=90.0, ge=10, le=170)
+    left_hand_traffic: bool = False
+    topics: dict[str, str] = Field(default_factory=dict)
+    cache: str = Field(default="", exclude=True)
+
+    def split(self, inputs: Inputs) -> Split:
+        training, validation = self._select(self.training), self._select(self.validation)
+        if self.fold is not None:
+            validation = training[self.fold :: self.folds]
+            training = [bag for bag in training if bag not in validation]
+        if both := sorted(set(training) & set(validation)):
+            raise SettingError(f"{both[0]} is in both data.training and data.validation.")
+        if (inputs.patch or inputs.road) and not self.map:
+            logger.warning("The network reads the map, but data.map names none.")
+        learnt = [self._cached(bag, self._map_for(bag), inputs) for bag in training]
+        held = [self._cached(bag, self._map_for(bag), inputs) for bag in validation]
+        notes = _provenance(learnt, held)
+        if self.also_without_map and self.map:
+            learnt += [self._cached(bag, None, inputs) for bag in training]
+        if not (count := sum(map(len, learnt))):
+            raise InputError("No frame of the training bags has ground truth.")
+        mean_map = reduce(np.add, (part.truth_sum for part in learnt)) / count
+        held_out = [part.notes["name"] for part in held]
+        return Split(_Joined(learnt), _Joined(held), mean_map, held_out, notes)
+
+    def _select(self, selection: str) -> list[Path]:
+        """The bags for a list, between commas, of numbers, ranges of them, and name patterns."""
+        folder, bags = _path(self.folder), []
+        for item in filter(None, map(str.strip, selection.split(","))):
+            if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", item):
+                wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
+                found = [
+                    p for p in folder.glob("*") if p.name.isdecimal() and int(p.name) in wanted
+                ]
+            else:
+                found = [] if item.startswith("/") else list(folder.glob(item))
+            if not (found := list(filter(is_bag, found))):
+                raise InputError(f"No bag in {folder} matches '{item}'. Check data.folder.")
+            bags += sorted(found)
+        return list(dict.fromkeys(bags))
+
+    def _map_for(self, bag: Path) -> Path | None:
+        if not self.map:
+            return None
+        if not (path := Path(str(_path(self.map)).replace("{bag}", str(bag)))).is_file():
+            raise MapError(f"There is no map at {path}. Check data.map.")
+        return path
+
+    def _cached(self, bag: Path, road_map: Path | None, inputs: Inputs) -> CachedSamples:
+        root = _path(self.cache) if self.cache else cache_dir() / "samples"
+        entry = root / f"{bag.name}-{self._key(bag, road_map, inputs)}"
+        if not entry.exists():
+            # Only here are bag and map libraries needed.
+            from driver_gaze_ros.training.extract import extract
+
+            root.mkdir(parents=True, exist_ok=True)
+            with (root / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # torchrun's processes all come this way
+                if not entry.exists():
+                    logger.info("Caching the samples of %s.", bag)
+                    with staged(entry) as draft:
+                        extract(bag, road_map, inputs, self, draft)
+        return CachedSamples(entry)
+
+    def _key(self, bag: Path, road_map: Path | None, inputs: Inputs) -> str:
+        """Made of contents, not paths or dates, so that a cache can be copied to a GPU server."""
+        choices = self.model_dump(
+            include={"every", "grid", "fov_deg", "left_hand_traffic", "topics"}
+        )
+        digest = hashlib.sha256(repr((inputs, choices)).encode())
+        package = Path(driver_gaze_ros.__file__).parent
+        for source in sorted(file for pattern in _SHAPING for file in package.glob(pattern)):
+            digest.update(source.read_bytes())
+        files = sorted(bag.iterdir()) if bag.is_dir() else [bag]
+        for file in filter(Path.is_file, [*files, *filter(None, [road_map])]):
+            digest.update(_fingerprint(file))
+        return digest.hexdigest()[:16]
+
+
+def _fingerprint(file: Path) -> bytes:
+    """The size and the opening of a file: reading all of an hour's video would take minutes."""
+    with file.open("rb") as stream:
+        return b"%d" % file.stat().st_size + stream.read(_FINGERPRINT_BYTES)
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expandvars(text)).expanduser()
+
+
+def _provenance(
+    learnt: Sequence[CachedSamples], held: Sequence[CachedSamples]
+) -> dict[str, object]:
+    """What the checkpoint records of its data."""
+    by_truth = {part.notes["truth"]: part.notes["name"] for part in (*learnt, *held)}
+    if len(by_truth) > 1:
+        examples = ", ".join(f"{name} has {truth}" for truth, name in by_truth.items())
+        raise InputError(f"The bags mix sources of truth ({examples}). Convert them alike.")
+
+    def said(key: str) -> list[str]:
+        return sorted({part.notes[key] for part in learnt if key in part.notes})
+
+    return {
+        "trained_on": [part.notes["name"] for part in learnt],
+        "truth": next(iter(by_truth), "none"),
+        "future_velocity": "yes" in said("future_velocity"),
+        "data_credit": said("credit"),
+        "data_terms": said("terms"),
+    }
+
+
+class _Joined(Samples):
+    def __init__(self, parts: Sequence[CachedSamples]) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *map(len, parts)]).tolist()
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, draw: Draw) -> Sample:
+        part = bisect_right(self._starts, draw[0]) - 1
+        return self._parts[part][draw[0] - self._starts[part]]

@@ -1,0 +1,40 @@
+"""Filling the sample cache from a bag, through the same causal code as the live graph."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.truth import read_truth
+from driver_gaze_ros.inference.camera import Rig
+from driver_gaze_ros.inference.feed import Feed
+from driver_gaze_ros.inference.offline import SENSORS, views
+from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.streets.load import load_map
+from driver_gaze_ros.training.cache import write_samples
+from driver_gaze_ros.training.samples import Sample
+
+if TYPE_CHECKING:
+    from driver_gaze_ros.training.bags import BagSource
+
+_load_map = lru_cache(maxsize=1)(load_map)
+
+
+def extract(
+    path: Path, map_path: Path | None, inputs: Inputs, source: "BagSource", folder: Path
+) -> None:
+    bag = Bag(path, source.topics)
+    if inputs.frame_size:
+        bag.require("image")
+    road_map = _load_map(map_path) if map_path else None
+    truth = read_truth(bag, source.grid)
+    feed = Feed(inputs, Rig(source.fov_deg, left_hand_traffic=source.left_hand_traffic))
+    drive = bag.drive(SENSORS, pixels=inputs.frame_size is not None)
+
+    def samples() -> Iterator[Sample]:
+        for frame, view in views(drive, feed, road_map, source.every):
+            if (density := truth.map_at(truth.index_at(frame.stamp_s))) is not None:
+                yield feed.sample(view) | {"truth": density}
+
+    write_samples(samples(), folder, bag.notes | {"name": bag.name, "truth": truth.source})
