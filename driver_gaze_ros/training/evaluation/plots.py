@@ -31,7 +31,7 @@ def by_subset(groups: Json) -> Figure:
         scores.plot(*np.transpose(points), marker, color=colour, ms=5, label=wording.ROWS[row])
     scores.set(title="KLD (paper), lower is better", xlim=(0, None), ylim=(len(rows) - 0.3, -0.5))
     for axes, metric in zip(gains, ("kld_paper", "cc"), strict=True):
-        axes.set_title(f"Gain in {wording.METRICS[metric]} over the mean map")
+        axes.set_title(f"Gain in {wording.METRICS[metric]}")
         axes.axvline(0, color=ORANGE, linewidth=1)
         for y, summary in placed:
             _gain(axes, y, summary, metric)
@@ -50,7 +50,7 @@ def by_subset(groups: Json) -> Figure:
 
 def by_run(runs: Json) -> Figure:
     """Each run's score against the mean map's, so that a lead owed to a few runs shows."""
-    figure = Figure((_WIDTH_IN, 3.5))
+    figure = Figure((_WIDTH_IN, 3.6))
     for axes, metric in zip(figure.subplots(1, 3), ("kld_paper", "cc", "nss"), strict=True):
         points = np.array(
             [[run[row][metric]["mean"] for row in ("mean_map", "model")] for run in runs.values()]
@@ -60,7 +60,7 @@ def by_run(runs: Json) -> Figure:
         won = sum(run["runs_won"][metric] for run in runs.values())
         axes.plot(limits, limits, color=ORANGE, linewidth=1)
         axes.plot(*points.T, "o", color=BLUE, ms=5, alpha=0.8)
-        axes.set(xlim=limits, ylim=limits, xlabel="mean map", ylabel="model", aspect="equal")
+        axes.set(xlim=limits, ylim=limits, xlabel="mean map", ylabel="model")
         axes.set_title(f"{wording.METRICS[metric]}: better in {won} of {len(runs)}")
         axes.grid()
         for name, point in zip(runs, points, strict=True) if len(runs) <= _NAMED_RUNS else ():

@@ -70,12 +70,8 @@ def _describe(entrant: Entrant) -> dict[str, Any]:
 
 
 def _trained_on(entrant: Entrant, plan: Plan) -> list[str]:
-    seen = set(entrant.header.notes.get("trained_on", ()))
-    return [
-        name
-        for name, bag in plan.bags.items()
-        if seen & {bag.path.name, f"{bag.notes.get('source')}/{bag.notes.get('run')}"}
-    ]
+    seen = entrant.header.notes.get("trained_on", ())
+    return [name for name, bag in plan.bags.items() if bag.name in seen]
 
 
 def _missing_inputs(plan: Plan) -> Iterator[str]:

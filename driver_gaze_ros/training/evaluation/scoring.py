@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.context import Fix, Floats, Velocity
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.truth import Truth, read_truth
 from driver_gaze_ros.inference.backends import load_backend
@@ -25,7 +25,6 @@ PREDICTORS = ("model", "mean_map", "gaussian")
 # The spread of gaze about the frame's centre in DR(eye)VE's training runs, 1 to 34.
 GAUSSIAN_SIGMA = (0.114, 0.105)  # as shares of the width and the height
 
-_GPS = ("fix", "velocity")
 _BATCH_CELLS = 100_000  # small grids are scored several frames at a time, within the CPU's cache
 
 
@@ -69,7 +68,7 @@ class Scorer:
             predicted = model, mean_map, self._gaussian.expand_as(truths)
             scores.append(np.stack([_score(each, truths, mean_map) for each in predicted], 1))
             members.append(held.numpy())
-            small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="area")
+            small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="bilinear")
             map_sums += torch.tensordot(held.T.float(), metrics.normalise(small), 1)
         return Run(truth.source, np.concatenate(scores), np.concatenate(members)), map_sums.numpy()
 
@@ -78,21 +77,16 @@ class Scorer:
     ) -> Iterator[tuple[np.ndarray, ...]]:
         """For each scored frame: the subsets it is in, its truth and the two models' densities."""
         protocol = self._protocol
-        roles = [role for role in SENSORS if protocol.gps or role not in _GPS]
-        drive = bag.drive(roles, pixels=any(inputs.frame_size for inputs in self._inputs))
+        drive = bag.drive(SENSORS, pixels=any(inputs.frame_size for inputs in self._inputs))
         # The models keep in step, so the bag is read once and only its latest frames are held.
-        streams = [
-            predictions(
-                replace(drive, events=events),
-                Feed(inputs, protocol.rig),
-                backend,
-                self._road_map if inputs.needs_context else None,
-                protocol.every,
-            )
-            for events, inputs, backend in zip(
-                tee(drive.events), self._inputs, self.backends, strict=True
-            )
-        ]
+        streams = []
+        for events, inputs, backend in zip(
+            tee(drive.events), self._inputs, self.backends, strict=True
+        ):
+            if not (protocol.gps and inputs.needs_context):
+                events = (event for event in events if not isinstance(event[1], Fix | Velocity))
+            copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig)
+            streams.append(predictions(copy, feed, backend, self._road_map, protocol.every))
         for (frame, model), (_, mean_map) in zip(*streams, strict=True):
             on_frame()
             index = truth.index_at(frame.stamp_s)

@@ -14,8 +14,8 @@ METRICS = {
 ROWS = {"model": "model", "mean_map": "mean map", "gaussian": "centred Gaussian", "gain": "gain"}
 LEGEND = (
     "Gain is the model's lead over the mean map on the same frames: above zero is better. Ranges "
-    f"are {CONFIDENCE:.0%} bootstrap intervals over runs. * Under {FEW_RUNS} runs an interval is "
-    f"too narrow, and under {MIN_RUNS} none is given."
+    f"are {CONFIDENCE:.0%} bootstrap intervals over runs. They are too narrow with under "
+    f"{FEW_RUNS} runs (*), and left out with under {MIN_RUNS}."
 )
 
 
