@@ -120,7 +120,9 @@ def test_results_are_marked_bag_by_bag(tmp_path, left, flat):
         "baseline_trained_on": [],
         "unscored": ["blind"],
     }
-    assert len(result["caveats"]) == 4
+    *named, few = result["caveats"]
+    assert [text.split()[-1] for text in named] == ["blind.", "ahead.", "seen.", "blind."]
+    assert "under 10 runs" in few
     assert list(result["runs"]) == ["ahead", "seen"]
 
 

@@ -30,6 +30,8 @@ def provenance(plan: Plan, runs: dict[str, Run], backend: Backend) -> dict[str, 
         "unscored": [name for name, run in runs.items() if not len(run.scores)],
     }
     warnings = [_WARNINGS[mark].format(listed(names)) for mark, names in marks.items() if names]
+    if len(runs) - len(marks["unscored"]) < bootstrap.FEW_RUNS:
+        warnings.append(f"With under {bootstrap.FEW_RUNS} runs, take every figure as rough.")
     return {
         "model": _describe(plan.model),
         "baseline": _describe(plan.baseline),

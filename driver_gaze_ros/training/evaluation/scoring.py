@@ -57,8 +57,10 @@ class Scorer:
         columns, rows = self._protocol.grid
         truth = read_truth(bag, self._protocol.grid)
         samples = self._samples(bag, truth, on_frame)
-        scores = [np.zeros((0, len(PREDICTORS), len(metrics.NAMES)))]
-        members = [np.zeros((0, len(SUBSETS)), bool)]
+        # Allocated once: small arrays kept between large maps would fragment the heap.
+        most, count = len(truth.stamps_s) // self._protocol.every + 1, 0
+        scores = np.zeros((most, len(PREDICTORS), len(metrics.NAMES)))
+        members = np.zeros((most, len(SUBSETS)), bool)
         map_sums = torch.zeros(len(SUBSETS), 1 + len(PREDICTORS), *GRID[::-1])
         while batch := list(islice(samples, max(_BATCH_CELLS // (rows * columns), 1))):
             held, truths, *densities = (
@@ -66,11 +68,12 @@ class Scorer:
             )
             model, mean_map = (metrics.to_density(d.log(), (rows, columns)) for d in densities)
             predicted = model, mean_map, self._gaussian.expand_as(truths)
-            scores.append(np.stack([_score(each, truths, mean_map) for each in predicted], 1))
-            members.append(held.numpy())
+            new = slice(count, count := count + len(batch))
+            scores[new] = np.stack([_score(each, truths, mean_map) for each in predicted], 1)
+            members[new] = held.numpy()
             small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="bilinear")
             map_sums += torch.tensordot(held.T.float(), metrics.normalise(small), 1)
-        return Run(truth.source, np.concatenate(scores), np.concatenate(members)), map_sums.numpy()
+        return Run(truth.source, scores[:count], members[:count]), map_sums.numpy()
 
     def _samples(
         self, bag: Bag, truth: Truth, on_frame: Callable[[], None]
