@@ -99,4 +99,5 @@ def _refuse_mixed(what: str, kind_of: Mapping[str, str]) -> None:
 def _enter(name: str, frames: bool) -> Entrant:
     whole = find_model(name)
     checkpoint = whole if frames else without_frames(whole)
-    return Entrant(name, checkpoint, context_expert_only=checkpoint != whole)
+    short = Path(*Path(name).parts[-2:])  # results get passed on, and whole paths should not
+    return Entrant(str(short), checkpoint, context_expert_only=checkpoint != whole)
