@@ -13,7 +13,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed"]},
+    package_data={PACKAGE: ["py.typed", "training/evaluation/templates/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -45,7 +45,15 @@ setup(
             "ros-jazzy-rclpy[fastrtps]==7.1.6",
             *(f"ros-jazzy-{name}-msgs==5.3.6" for name in ROS_MESSAGES),
         ],
-        "train": ["lightning>=2.4", "pydantic>=2.7", "tensorboard>=2.16", "torchmetrics>=1"],
+        "train": [
+            "jinja2>=3",
+            "lightning>=2.4",
+            "matplotlib>=3.7",
+            "pydantic>=2.7",
+            "tensorboard>=2.16",
+            "torchmetrics>=1",
+        ],
+        "segmentation": ["transformers>=4.52"],
         "dev": [
             "hypothesis",
             "import-linter",
@@ -53,6 +61,7 @@ setup(
             "openpyxl",
             "pytest",
             "ruff",
+            "transformers>=4.52",
             "types-PyYAML",
         ],
     },

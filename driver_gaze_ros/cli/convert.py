@@ -144,6 +144,9 @@ def synthetic(
     fog: Annotated[
         float | None, typer.Option(min=5, help="Metres of sight: only the map then shows a bend.")
     ] = None,
+    classes: Annotated[
+        bool, typer.Option("--classes", help="Add each frame's Cityscapes class labels.")
+    ] = False,
     force: Again = False,
 ) -> None:
     """Generate synthetic drives with scripted gaze: BAGS/01, and its map BAGS/01.osm, and so on."""
@@ -154,7 +157,7 @@ def synthetic(
     with progress_bar() as bar:
         for seed in bar.track(sorted(_run_numbers(runs)), description="Rendering"):
             drive = SyntheticDrive(seed, duration_s=seconds, size=size, rate_hz=fps, fog_m=fog)
-            write_synthetic(drive, output / f"{seed:02d}", force)
+            write_synthetic(drive, output / f"{seed:02d}", force, classes=classes)
     console.print(f"Wrote {output}")
 
 

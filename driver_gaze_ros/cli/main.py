@@ -12,6 +12,7 @@ from driver_gaze_ros.cli import (  # noqa: F401
     map,
     match,
     predict,
+    sharpen,
     train,
 )
 from driver_gaze_ros.cli.app import app, console

@@ -29,6 +29,9 @@ def predict(
     fov: shared.Fov = 90.0,
     straight_ahead: shared.StraightAhead = None,
     traffic_side: shared.Side = TrafficSide.RIGHT,
+    segmenter: Annotated[
+        str, typer.Option(help="A Hugging Face id or folder, in place of the checkpoint's own.")
+    ] = "",
     device: shared.Device = "auto",
     backend: shared.Backend = "auto",
     image_topic: shared.Topic = "",
@@ -50,12 +53,13 @@ def predict(
 
     checkpoint = find_model(model)
     rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
-    feed = Feed(read_header(checkpoint).inputs, rig)
     road_map = load_map(map_path) if map_path else None
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
     with staged(output, force=force) as draft:
-        stream = predictions(drive, feed, load_backend(checkpoint, backend, device), road_map)
+        served = load_backend(checkpoint, backend, device)
+        feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served.device)
+        stream = predictions(drive, feed, served, road_map)
         with progress_bar() as bar:
             tracked = bar.track(stream, drive.frame_count, description="Predicting")
             write_results(tracked, draft, save_maps=save_maps)

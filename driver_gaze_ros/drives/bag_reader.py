@@ -13,10 +13,20 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from driver_gaze_ros.drives import messages
-from driver_gaze_ros.drives.drive import Drive, Event, Reading, Tick, TruthMap, is_bag
+from driver_gaze_ros.drives.drive import (
+    ClassMap,
+    Drive,
+    Event,
+    LabelledFrame,
+    Reading,
+    Tick,
+    TruthMap,
+    is_bag,
+)
 from driver_gaze_ros.drives.images import to_frame
 from driver_gaze_ros.drives.topics import find_annotations, find_topics
 from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.inference.frame import Frame
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +41,7 @@ _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
     "labels": messages.to_labels,
     "fixations": messages.to_fixations,
     "truth_map": lambda message, stamp_s: TruthMap(stamp_s, message.data),
+    "classes": lambda message, stamp_s: ClassMap(stamp_s, message.data),
 }
 
 
@@ -96,8 +107,14 @@ class Bag:
                 yield time_ns * 1e-9, role_of[_absolute(connection.topic)], bytes(data)
 
     def drive(self, roles: Collection[str] | None = None, *, pixels: bool = True) -> Drive:
-        """A `Tick` stands for each frame if the bag has no images, or without `pixels`."""
-        return Drive(self._events(roles, pixels), self.counts.get(self.frame_role), self.notes)
+        """A `Tick` stands for each frame if the bag has no images, or without `pixels`.
+
+        Frames come with their class labels, if the bag has any.
+        """
+        events = self._events(roles, pixels)
+        if pixels and "classes" in self.annotations:
+            events = _labelled(self._events((*(roles or self.topics), "classes"), pixels))
+        return Drive(events, self.counts.get(self.frame_role), self.notes)
 
     def _events(self, roles: Collection[str] | None, pixels: bool) -> Iterator[Event]:
         faults: list[InputError] = []
@@ -150,6 +167,18 @@ class Bag:
         if int(notes.pop("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
             raise InputError(f"{self.path} is from a later release. Upgrade driver_gaze_ros.")
         return notes
+
+
+def _labelled(events: Iterator[Event]) -> Iterator[Event]:
+    """Join each class map to the frame that follows it."""
+    latest = None
+    for arrival_s, item in events:
+        if isinstance(item, ClassMap):
+            latest = item
+            continue
+        if isinstance(item, Frame) and latest and latest.stamp_s == item.stamp_s:
+            item = LabelledFrame(item.stamp_s, item.pixels, item.to_rgb, classes_png=latest.png)
+        yield arrival_s, item
 
 
 def _absolute(topic: str) -> str:

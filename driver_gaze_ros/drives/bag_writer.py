@@ -12,7 +12,16 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from driver_gaze_ros.context import Fix, Velocity
 from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
-from driver_gaze_ros.drives.drive import Drive, Fixations, Gaze, Labels, Reading, Tick, TruthMap
+from driver_gaze_ros.drives.drive import (
+    ClassMap,
+    Drive,
+    Fixations,
+    Gaze,
+    Labels,
+    Reading,
+    Tick,
+    TruthMap,
+)
 from driver_gaze_ros.drives.messages import camera_fields, split_stamp
 from driver_gaze_ros.drives.topics import usual_name
 from driver_gaze_ros.inference.camera import Camera
@@ -84,9 +93,10 @@ def _message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
             return "labels", _new("diagnostic_msgs/DiagnosticArray", header, [status])
         case Fixations():
             return "fixations", _point_cloud(header, reading)
-        case TruthMap():
+        case TruthMap() | ClassMap():
+            role = "classes" if isinstance(reading, ClassMap) else "truth_map"
             packing = "mono8; png compressed mono8"
-            return "truth_map", _new("sensor_msgs/CompressedImage", header, packing, reading.png)
+            return role, _new("sensor_msgs/CompressedImage", header, packing, reading.png)
     raise TypeError(f"No message holds a {type(reading).__name__}.")
 
 

@@ -40,6 +40,13 @@ class Tick:
     size: tuple[int, int]
 
 
+@dataclass(frozen=True, eq=False)
+class LabelledFrame(Frame):
+    """A frame with a grey PNG of each pixel's Cityscapes train id."""
+
+    classes_png: Pixels = field(kw_only=True)
+
+
 @dataclass(frozen=True)
 class Labels:
     """What annotators said of the frames from this stamp until the next labels."""
@@ -64,7 +71,15 @@ class TruthMap:
     png: Pixels
 
 
-Stamped = Frame | Tick | Fix | Velocity | Gaze | Labels | Fixations | TruthMap
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """How a bag holds a `LabelledFrame`'s labels: just before the image, with its stamp."""
+
+    stamp_s: float
+    png: Pixels
+
+
+Stamped = Frame | Tick | Fix | Velocity | Gaze | Labels | Fixations | TruthMap | ClassMap
 Reading = Stamped | Camera
 Event = tuple[float, Reading]  # with the time at which it arrived
 

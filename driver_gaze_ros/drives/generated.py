@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
+
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive, Gaze, interleave
+from driver_gaze_ros.drives.drive import ClassMap, Drive, Gaze, interleave
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.frame import Frame
@@ -18,23 +20,30 @@ def write_synthetic(
     bag: Path,
     force: bool = False,
     on_frame: Callable[[], None] = lambda: None,
+    classes: bool = False,
 ) -> Path:
     """Write the bag, and give the path of the map written beside it: BAG.osm."""
     map_path = bag.with_name(f"{bag.name}.osm")
     with staged(map_path, force=force) as draft:
         draft.write_text(synthetic.osm_xml(), encoding="utf-8")
-        write_bag(recorded(synthetic), bag, force=force, on_frame=on_frame)
+        write_bag(recorded(synthetic, classes), bag, force=force, on_frame=on_frame)
     return map_path
 
 
-def recorded(synthetic: SyntheticDrive) -> Drive:
+def recorded(synthetic: SyntheticDrive, classes: bool = False) -> Drive:
+    """With `classes`, each frame has its class labels too."""
     stamps_s = synthetic.stamps_s.tolist()
     frames = (Frame(stamp_s, synthetic.render(index)) for index, stamp_s in enumerate(stamps_s))
     gaze = (
         Gaze(stamp_s, u, v, int(code))
         for stamp_s, (u, v, code) in zip(stamps_s, synthetic.gaze().tolist(), strict=True)
     )
+    labels = (
+        ClassMap(stamp_s, cv2.imencode(".png", synthetic.labels(index))[1].ravel())
+        for index, stamp_s in enumerate(stamps_s if classes else ())
+    )
     (width, height), focal_px = synthetic.size, synthetic.focal_px
     camera = Camera((width, height), focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
-    events = interleave(frames, synthetic.fixes(), synthetic.velocities(), gaze, camera=camera)
+    sensors = synthetic.fixes(), synthetic.velocities(), gaze, labels
+    events = interleave(frames, *sensors, camera=camera)
     return Drive(events, len(stamps_s), {"source": SYNTHETIC})

@@ -15,12 +15,14 @@ from driver_gaze_ros.inference.feed import Outputs
 from driver_gaze_ros.inference.frame import Frame, at_most
 from driver_gaze_ros.inference.peaks import MAX_POINTS, find_peaks
 from driver_gaze_ros.inference.pictures import SALIENCY_WIDTH_PX, overlay_image, saliency_image
+from driver_gaze_ros.inference.trail import find_trail
 
 _POINT_COLUMNS = [
     f"{name}{rank if rank > 1 else ''}"
     for rank in range(1, MAX_POINTS + 1)
     for name in ("u", "v", "weight")
 ]
+_RA_COLUMNS = ("ra_u", "ra_v")
 
 
 def write_results(
@@ -34,17 +36,20 @@ def write_results(
         (folder / "attention.csv").open("w", newline="") as file,
         closing(VideoWriter(folder / "overlay.mp4")) as video,
     ):
-        table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS])
+        pointed = any("point" in outputs for _, outputs in opening)
+        table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS, *_RA_COLUMNS * pointed])
         table.writeheader()
         for index, (frame, outputs) in enumerate(chain(opening, predictions)):
             density = outputs["density"]
             peaks = find_peaks(density, frame.size)
             cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))
             points = dict(zip(_POINT_COLUMNS, cells, strict=False))
+            if len(trail := find_trail(outputs, frame.size)):
+                points |= zip(_RA_COLUMNS, (f"{x:.1f}" for x in trail[-1, :2]), strict=True)
             table.writerow({"frame": index, "time": f"{frame.stamp_s:.6f}", **points})
             if isinstance(frame, Tick):  # a drive without video is drawn on grey
                 frame = Frame(frame.stamp_s, np.full((*frame.size[::-1], 3), 64, np.uint8))
-            overlay = overlay_image(frame, density, peaks)
+            overlay = overlay_image(frame, density, peaks, trail=trail)
             if len(opening) == 1:
                 _write_png(folder / "overlay.png", overlay)
             else:

@@ -27,6 +27,7 @@ ANNOTATIONS = {
     "labels": "driver_gaze/truth/labels",
     "fixations": "driver_gaze/truth/fixations",
     "truth_map": "driver_gaze/truth/map",
+    "classes": "driver_gaze/truth/classes",
 }
 CHOOSABLE = ("image", "fix", "velocity", "gaze")
 COMPRESSED = "/compressed"

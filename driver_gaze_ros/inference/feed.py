@@ -1,15 +1,18 @@
 """From frames and contexts to a network's inputs. Serving and training both go through here."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from driver_gaze_ros.context import Context, Floats, Pixels
 from driver_gaze_ros.drives.drive import Tick
+from driver_gaze_ros.errors import ModelError
 from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
 from driver_gaze_ros.inference.camera import Camera, Rig
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.peaks import find_peaks
+from driver_gaze_ros.inference.reel import Reel
 from driver_gaze_ros.inference.timeline import Timeline
 from driver_gaze_ros.networks.header import MOTION_RATE_HZ, MOTION_STEPS, Inputs
 
@@ -29,13 +32,20 @@ class View:
 
 class Feed:
     """Remembers what a network needs of the recent past. Nothing stamped after a frame reaches
-    that frame's sample."""
+    that frame's sample. `device` and `threads` are for the segmentation model, if there is one."""
 
-    def __init__(self, inputs: Inputs, rig: Rig | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        rig: Rig | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> None:
         self.inputs, self.rig = inputs, rig or Rig()
         self.calibration: Camera | None = None
         self.straight_ahead = StraightAhead()
-        self._shapes = inputs.shapes()
+        self._shapes = replace(inputs, video=None).shapes()
+        self._reel = inputs.video and Reel(inputs.video, device, threads)
         self._clip: Timeline[Pixels] = Timeline(inputs.clip_length / inputs.clip_rate_hz)
         self._contexts: Timeline[Context] = Timeline(
             MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
@@ -46,13 +56,22 @@ class Feed:
 
     def add_frame(self, frame: Frame | Tick, clock_offset_s: float = 0.0) -> View:
         """`clock_offset_s` is how far the camera's clock is ahead of the contexts'."""
-        if self.inputs.frame_size and isinstance(frame, Frame):
-            self._clip.add(frame.stamp_s, frame.rgb(self.inputs.frame_size))
         context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
+        if isinstance(frame, Frame):
+            if self.inputs.frame_size:
+                self._clip.add(frame.stamp_s, frame.rgb(self.inputs.frame_size))
+            if self._reel:
+                self._reel.add(frame, context)
+        elif self.inputs.needs_frames:
+            raise ModelError("The model needs camera frames. Use a drive with video.")
         return View(self.rig.camera(frame.size, self.calibration), context)
 
     def sample(self, view: View) -> Sample:
         """The inputs for the frame just added, without a batch axis."""
+        return self.promise(view)()
+
+    def promise(self, view: View) -> Callable[[], Sample]:
+        """`sample` with its slow parts put off: to be called later, on any one thread, or never."""
         sample = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._shapes.items()}
         if "clip" in sample:
             clip = self._clip.resample(self.inputs.clip_length, self.inputs.clip_rate_hz)
@@ -63,7 +82,10 @@ class Feed:
             sample["bearings"][:] = cell_angles(view.camera, grid) - self._ahead(view.camera)
             if self.rig.left_hand_traffic:
                 _mirror(sample)
-        return sample
+        if not self._reel:
+            return lambda: sample
+        frames = self._reel.clip()
+        return lambda: sample | {name: np.stack([f[name]() for f in frames]) for name in frames[0]}
 
     def learn(self, view: View, outputs: Outputs) -> None:
         """Let the scene expert, if the network has one, show where straight ahead is."""

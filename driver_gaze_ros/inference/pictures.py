@@ -6,10 +6,12 @@ import numpy as np
 from driver_gaze_ros.context import Floats, Pixels
 from driver_gaze_ros.inference.camera import rescale
 from driver_gaze_ros.inference.frame import Frame, at_most
+from driver_gaze_ros.inference.trail import NO_TRAIL
 
 SALIENCY_WIDTH_PX = 480
 OVERLAY_WIDTH_PX = 960
 
+_TRAIL_BGR = (255, 230, 0)
 _LEVELS = np.arange(256, dtype=np.uint8)[np.newaxis]
 _OPACITY = 0.65 * (_LEVELS[..., np.newaxis] / 255) ** 0.6
 _COLOURS = cv2.applyColorMap(64 + (_LEVELS * 0.7).astype(np.uint8), cv2.COLORMAP_INFERNO)
@@ -25,9 +27,13 @@ def saliency_image(density: Floats, size: tuple[int, int], dtype: type = np.uint
 
 
 def overlay_image(
-    frame: Frame, density: Floats, peaks: Floats, width_px: int = OVERLAY_WIDTH_PX
+    frame: Frame,
+    density: Floats,
+    peaks: Floats,
+    width_px: int = OVERLAY_WIDTH_PX,
+    trail: Floats = NO_TRAIL,
 ) -> Pixels:
-    """The frame in BGR with the density glowing on it, and a ring on each attention point."""
+    """The frame in BGR with the density glowing on it, a ring on each peak, and any trail."""
     size = at_most(frame.size, width_px)
     # The glow is smooth, so it is coloured while small.
     levels = cv2.cvtColor(saliency_image(density, at_most(size, 320)), cv2.COLOR_GRAY2BGR)
@@ -38,4 +44,20 @@ def overlay_image(
         radius = round(size[0] * 0.015 * weight**0.5) + 2
         for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
             cv2.circle(picture, (round(u), round(v)), radius, colour, thickness, cv2.LINE_AA)
+    if len(trail):
+        _draw_trail(picture, trail, frame.size)
     return picture  # type: ignore[return-value]
+
+
+def _draw_trail(picture: np.ndarray, trail: Floats, frame_size: tuple[int, int]) -> None:
+    """A line through the glimpses, a box on the one taken of this frame, a cross on the point."""
+    size = picture.shape[1], picture.shape[0]
+    centre, sides = trail[-2, :2], trail[-2, 2:]
+    places = np.vstack([trail[:, :2], centre - sides / 2, centre + sides / 2])
+    *path, point, corner, opposite = rescale(places, frame_size, size).round().astype(int).tolist()
+    cv2.polylines(picture, [np.array(path)], False, _TRAIL_BGR, 1, cv2.LINE_AA)
+    for stop in path:
+        cv2.circle(picture, stop, 2, _TRAIL_BGR, cv2.FILLED, cv2.LINE_AA)
+    cv2.rectangle(picture, corner, opposite, _TRAIL_BGR)
+    for colour, thickness in (((0, 0, 0), 4), (_TRAIL_BGR, 2)):
+        cv2.drawMarker(picture, point, colour, cv2.MARKER_CROSS, size[0] // 50 + 6, thickness)

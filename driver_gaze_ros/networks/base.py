@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from driver_gaze_ros.errors import SettingError
 from driver_gaze_ros.networks.header import Inputs
+
+Losses = dict[str, torch.Tensor]
 
 
 class Network(nn.Module):
@@ -27,12 +30,26 @@ class Network(nn.Module):
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have them, before training."""
 
+    def load_backbone(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Take pretrained weights that cannot be fetched, and so come from the user."""
+        raise SettingError("This network has no use for model.backbone. Leave it out.")
+
     def calibrate(self, batches: Iterable[Mapping[str, torch.Tensor]]) -> None:
         """Take what statistics the network keeps of its training samples, before training."""
 
     def outputs(self, **inputs: torch.Tensor) -> dict[str, torch.Tensor]:
         """All that serving needs: `log_density`, and whatever else the network has to tell."""
         return {"log_density": self(**inputs)}
+
+    def training_pass(
+        self, truth: torch.Tensor, **inputs: torch.Tensor
+    ) -> tuple[torch.Tensor, Losses]:
+        """The log density, whose KLD is the loss, and any terms of the network's own to add."""
+        return self(**inputs), {}
+
+    def pick(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Those that are this network's inputs."""
+        return {name: tensors[name] for name in self.inputs.shapes()}
 
     def example_inputs(self) -> dict[str, torch.Tensor]:
         """One blank sample, for tracing."""

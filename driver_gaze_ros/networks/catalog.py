@@ -9,6 +9,7 @@ from driver_gaze_ros.paths import share_dir
 SHIPPED = ("glance", "glance_scene", "mean_prior")
 # These ship without weights, and run by name once their checkpoint is in models/.
 WITHOUT_WEIGHTS = {
+    "multi_branch_ra": "Train it with `driver-gaze train`, as models/multi_branch_ra.md shows.",
     "scout_plus": "Convert its authors' download with `driver-gaze import-scout FOLDER -o FILE`, "
     "or train it with `driver-gaze train config/scout_plus.yaml`.",
 }

@@ -12,6 +12,8 @@ from driver_gaze_ros.networks.glance_context import GlanceContext
 from driver_gaze_ros.networks.glance_scene import GlanceScene
 from driver_gaze_ros.networks.header import Header, read_header
 from driver_gaze_ros.networks.mean_prior import MeanPrior
+from driver_gaze_ros.networks.multi_branch import MultiBranch
+from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 
 ARCHITECTURES: dict[str, type[Network]] = {
@@ -19,7 +21,10 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "glance_context": GlanceContext,
     "glance_scene": GlanceScene,
     "mean_prior": MeanPrior,
+    "multi_branch": MultiBranch,
+    "reinforced_attention": ReinforcedAttention,
     "scout_plus": ScoutPlus,
+    "sharpened": Sharpened,
 }
 
 

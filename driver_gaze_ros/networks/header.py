@@ -5,7 +5,7 @@ does not import torch, so the launch and a node with a cached ONNX model start q
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,43 @@ MOTION_STEPS = 17
 MOTION_RATE_HZ = 2.0
 ROAD_POINTS = round(ROAD_AHEAD_LENGTH_M / ROAD_AHEAD_STEP_M) + 1
 JUNCTIONS = 6
+CLASSES = 19  # Cityscapes' train ids
+OWN_LABELS = "labels"  # in place of a segmentation model: those that a generated drive holds
+
+
+@dataclass(frozen=True)
+class Video:
+    """A run of square frames, oldest first, and which of these inputs are taken from each.
+
+    video: (length, size_px, size_px, 3) uint8 RGB, if `colour`.
+    flow: the same shape: the motion since the camera's frame before, as a colour wheel.
+    classes: (length, classes_px, classes_px, CLASSES) uint8: the scores of `segmenter`, of 255.
+    travel: (length, 3): known, speed_mps, yaw_rad.
+    """
+
+    size_px: int = 256
+    length: int = 16
+    rate_hz: float = 25.0
+    colour: bool = True
+    flow: bool = False
+    travel: bool = False
+    segmenter: str = ""  # a Hugging Face id, a folder or OWN_LABELS
+    classes_px: int = 128
+
+    def __post_init__(self) -> None:
+        if min(self.size_px, self.classes_px) < 16 or self.length < 2 or self.rate_hz <= 0:
+            raise ValueError("a clip needs 2 frames or more, of 16 pixels or more, and a rate")
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        rgb = (self.length, self.size_px, self.size_px, 3), "uint8"
+        scores = (self.length, self.classes_px, self.classes_px, CLASSES), "uint8"
+        offered = (
+            ("video", self.colour, rgb),
+            ("flow", self.flow, rgb),
+            ("classes", self.segmenter, scores),
+            ("travel", self.travel, ((self.length, 3), "float32")),
+        )
+        return {name: layout for name, wanted, layout in offered if wanted}
 
 
 @dataclass(frozen=True)
@@ -33,6 +70,7 @@ class Inputs:
     road: (ROAD_POINTS, 3), nearest first: known, then x and y in the vehicle frame.
     junctions: (JUNCTIONS, 4), nearest first: known, distance_m, roads on the left, on the right.
     bearings: (rows, columns, 2): each output cell's angle right of and below straight ahead.
+    video, flow, classes, travel: see `Video`.
 
     A row that is not known is all zeros.
     """
@@ -45,6 +83,7 @@ class Inputs:
     motion: bool = False
     road: bool = False  # and junctions
     bearings_grid: tuple[int, int] | None = None  # columns, rows
+    video: Video | None = None
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype of one sample of each input."""
@@ -61,11 +100,21 @@ class Inputs:
             shapes["junctions"] = (JUNCTIONS, 4), "float32"
         if self.bearings_grid:
             shapes["bearings"] = (*self.bearings_grid[::-1], 2), "float32"
-        return shapes
+        return shapes | (self.video.shapes() if self.video else {})
+
+    def with_segmenter(self, name: str) -> "Inputs":
+        """The same with classes from another model, if one is named and classes are read."""
+        if name and self.video and self.video.segmenter:
+            return replace(self, video=replace(self.video, segmenter=name))
+        return self
+
+    @property
+    def needs_frames(self) -> bool:
+        return bool(self.frame_size or self.video)
 
     @property
     def needs_context(self) -> bool:
-        return self.motion or self.road or self.patch is not None
+        return bool(self.motion or self.road or self.patch or (self.video and self.video.travel))
 
 
 @dataclass(frozen=True)
@@ -101,4 +150,5 @@ def read_header(path: Path) -> Header:
         k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("inputs").items()
     }
     inputs["patch"] = inputs["patch"] and PatchStyle(**inputs["patch"])
+    inputs["video"] = inputs.get("video") and Video(**inputs["video"])
     return Header(inputs=Inputs(**inputs), **stored)

@@ -27,7 +27,6 @@ from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import AttentionSettings
 
 POINT_COLUMNS = ("x", "y", "z", "u", "v", "weight")
-_LONGEST_INFERENCE_S = 3.0
 
 
 class AttentionNode(Node):
@@ -42,13 +41,14 @@ class AttentionNode(Node):
 
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.images: Sensor | None = None
-        self.frames: Timeline[Any] = Timeline(_LONGEST_INFERENCE_S)
-        self.awaiting_frame: tuple[Image, Floats] | None = None
-        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
+        self.frames: Timeline[Any] = Timeline(self.settings.overlay_wait_s)
+        self.awaiting_frame: tuple[Image, Floats, Floats] | None = None
+        answer = {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo, names.GLIMPSES: PointCloud2}
+        wire.SameStamp(self, answer, self.on_density)
         wall_timer(self, 0.25, self.follow_overlay_readers)
         Diagnostics(self, self.health)
 
-    def on_density(self, message: Image, info: CameraInfo) -> None:
+    def on_density(self, message: Image, info: CameraInfo, glimpses: PointCloud2) -> None:
         arrival_s = monotonic()
         self.densities.see(stamp_of(message))
         header, density, camera = message.header, wire.image_array(message), to_camera(info)
@@ -61,15 +61,17 @@ class AttentionNode(Node):
             peaks = find_peaks(
                 density, camera.size, self.settings.max_points, self.settings.min_weight
             )
-            self.publish_points(header, peaks, camera)
-            self.awaiting_frame = message, peaks
+            trail = wire.cloud_array(glimpses)
+            self.publish_points(header, peaks, trail, camera)
+            self.awaiting_frame = message, peaks, trail
             self.publish_overlay()
         self.latency.answered(arrival_s)
 
-    def publish_points(self, header: Header, peaks: Floats, camera: Camera) -> None:
+    def publish_points(self, header: Header, peaks: Floats, trail: Floats, camera: Camera) -> None:
         rays = camera.rays(peaks[:, :2])
         self.points.publish(wire.cloud_message, header, POINT_COLUMNS, np.hstack([rays, peaks]))
-        arrows = header, rays, peaks[:, 2], self.settings.ray_length_m
+        path = camera.rays(trail[:, :2]) if len(trail) else np.empty((0, 3))
+        arrows = header, rays, peaks[:, 2], path, self.settings.ray_length_m
         self.markers.publish(markers.camera_rays, *arrows)
         self.rays.publish(markers.vehicle_rays, *arrows)
 
@@ -79,7 +81,7 @@ class AttentionNode(Node):
             self.images = Sensor(self, "image", self.on_image, depth=2)
         elif self.images and not self.overlay.wanted:
             self.images.close()
-            self.images, self.frames = None, Timeline(_LONGEST_INFERENCE_S)
+            self.images, self.frames = None, Timeline(self.settings.overlay_wait_s)
 
     def on_image(self, message: Any, stamp_s: float) -> None:
         self.frames.add(stamp_of(message), message)
@@ -89,12 +91,12 @@ class AttentionNode(Node):
         """Draw the newest density on its own frame, whichever of the two came first."""
         if not self.awaiting_frame:
             return
-        density, peaks = self.awaiting_frame
+        density, peaks, trail = self.awaiting_frame
         if image := self.frames.pop(stamp_of(density)):
             self.awaiting_frame = None
             with suppress(InputError):  # the gaze node reports images that cannot be read
                 frame, width_px = to_frame(image, stamp_of(image)), self.settings.overlay_width_px
-                picture = overlay_image(frame, wire.image_array(density), peaks, width_px)
+                picture = overlay_image(frame, wire.image_array(density), peaks, width_px, trail)
                 self.overlay.publish(wire.image_message, density.header, picture, "bgr8")
 
     def health(self) -> Health:

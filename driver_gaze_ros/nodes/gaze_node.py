@@ -1,10 +1,11 @@
 """Frames and context in; the density of attention out."""
 
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, NamedTuple
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
 from driver_gaze_ros.context import Context
@@ -15,6 +16,7 @@ from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.clocks import ClockOffset
 from driver_gaze_ros.inference.feed import Feed, Sample, View
 from driver_gaze_ros.inference.newest import NewestOnly
+from driver_gaze_ros.inference.trail import TRAIL_COLUMNS, find_trail
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.nodes import names, wire
@@ -29,7 +31,7 @@ from driver_gaze_ros.nodes.settings import GazeSettings
 class Job(NamedTuple):
     header: Header
     view: View
-    sample: Sample
+    sample: Callable[[], Sample]
     arrival_s: float
 
 
@@ -37,15 +39,17 @@ class Serving:
     """All that exists only while the node is active: the model, its inputs and its thread.
 
     Every frame joins the clip as it arrives, so clips stay whole however slow the model is.
+    Optical flow and segmentation are left to the model's thread.
     """
 
     def __init__(self, node: "GazeNode") -> None:
         self.node, self.settings = node, node.settings
         checkpoint = find_model(self.settings.model)
-        self.feed = Feed(read_header(checkpoint).inputs, self.settings.rig)
+        inputs = read_header(checkpoint).inputs.with_segmenter(self.settings.segmenter)
         self.backend = load_backend(
             checkpoint, self.settings.backend, self.settings.device, self.settings.threads
         )
+        self.feed = Feed(inputs, self.settings.rig, self.backend.device, self.settings.threads)
         self.has_context = False
         self.clocks = ClockOffset()
         self.latency = LatencyMeter()
@@ -85,10 +89,12 @@ class Serving:
         self.clocks.see_camera(stamp_s, arrival_s)
         view = self.feed.add_frame(frame, self.clocks.offset_s)
         self.has_context = view.context is not None
-        self.worker.submit(Job(message.header, view, self.feed.sample(view), arrival_s))
+        self.worker.submit(Job(message.header, view, self.feed.promise(view), arrival_s))
 
     def predict(self, job: Job) -> None:
-        outputs = self.backend(job.sample)
+        outputs = self.backend(job.sample())
+        trail = find_trail(outputs, job.view.camera.size)
+        self.node.trails.publish(wire.cloud_message(job.header, TRAIL_COLUMNS, trail))
         self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(job.view.camera)))
         self.node.densities.publish(wire.image_message(job.header, outputs["density"], "32FC1"))
         self.latency.answered(job.arrival_s)
@@ -127,6 +133,7 @@ class GazeNode(LifecycleNode):
         self.failure: Exception | None = None
         self.densities = self.create_publisher(Image, names.DENSITY, wire.QUEUE_DEPTH)
         self.cameras = self.create_publisher(CameraInfo, names.CAMERA_INFO, wire.QUEUE_DEPTH)
+        self.trails = self.create_publisher(PointCloud2, names.GLIMPSES, wire.QUEUE_DEPTH)
         Diagnostics(self, self.health)
         if self.settings.autostart:
             self.trigger_configure()

@@ -18,6 +18,7 @@ from driver_gaze_ros.streets.road_map import RoadMap
 _ROADS_RADIUS_M = 250.0
 _CAMERA_HEIGHT_M = 1.4
 _WHITE, _GREY, _ORANGE = (1.0, 1.0, 1.0), (0.55, 0.57, 0.6), (1.0, 0.6, 0.1)
+_CYAN = (0.0, 0.9, 1.0)
 
 
 class RoadMarkers:
@@ -54,20 +55,29 @@ class RoadMarkers:
         self._points = [Point(x=x, y=y) for x, y in ends]
 
 
-def camera_rays(header: Header, rays: Floats, weights: Floats, length_m: float) -> MarkerArray:
-    """Arrows along `rays` (N, 3) in the camera's optical frame, thicker for more attention."""
-    return _arrows(header, np.zeros(3), rays * length_m, weights)
+def camera_rays(
+    header: Header, rays: Floats, weights: Floats, trail: Floats, length_m: float
+) -> MarkerArray:
+    """Arrows along `rays` (N, 3) in the camera's optical frame, thicker for more attention.
+
+    `trail` (M, 3) holds the rays of Reinforced Attention's glimpses and point, if there are any.
+    """
+    return _attention(header, np.zeros(3), length_m * rays, weights, length_m * trail)
 
 
-def vehicle_rays(header: Header, rays: Floats, weights: Floats, length_m: float) -> MarkerArray:
+def vehicle_rays(
+    header: Header, rays: Floats, weights: Floats, trail: Floats, length_m: float
+) -> MarkerArray:
     """The same in the vehicle's frame, taking the camera to be level and to face forward."""
-    right, down, forward = rays.T * length_m
     header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
     eye = np.array([0.0, 0.0, _CAMERA_HEIGHT_M])
-    return _arrows(header, eye, eye + np.column_stack([forward, -right, -down]), weights)
+    ends, path = (eye + length_m * each[:, [2, 0, 1]] * (1, -1, -1) for each in (rays, trail))
+    return _attention(header, eye, ends, weights, path)
 
 
-def _arrows(header: Header, start: Floats, ends: Floats, weights: Floats) -> MarkerArray:
+def _attention(
+    header: Header, start: Floats, ends: Floats, weights: Floats, trail: Floats
+) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for rank, (end, weight) in enumerate(zip(ends, weights.tolist(), strict=True)):
         shaft_m = 0.1 + 0.5 * weight
@@ -75,6 +85,11 @@ def _arrows(header: Header, start: Floats, ends: Floats, weights: Floats) -> Mar
         arrow.id = rank
         arrow.points = [Point(x=x, y=y, z=z) for x, y, z in (start.tolist(), end.tolist())]
         markers.append(arrow)
+    if len(trail):
+        path = _marker(header, "glimpses", Marker.LINE_STRIP, (0.15, 0.0, 0.0), _CYAN)
+        point = _marker(header, "reinforced_attention", Marker.SPHERE, (1.2, 1.2, 1.2), _CYAN)
+        *path.points, point.pose.position = (Point(x=x, y=y, z=z) for x, y, z in trail.tolist())
+        markers += [path, point]
     return MarkerArray(markers=markers)
 
 

@@ -46,6 +46,9 @@ class MapSettings:
 @dataclass(frozen=True)
 class GazeSettings:
     model: str = _parameter("glance", "A model's name, or a checkpoint's path.")
+    segmenter: str = _parameter(
+        "", "Multi-branch's, as a Hugging Face id or folder. Empty: the checkpoint's."
+    )
     device: str = _parameter("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = _parameter("auto", "auto, onnx or eager.")
     threads: int = _parameter(1, "CPU threads for the model.", (1, 256))
@@ -82,6 +85,9 @@ class AttentionSettings:
     min_weight: float = _parameter(MIN_WEIGHT, "The least share of attention for a point.", (0, 1))
     saliency_width_px: int = _parameter(SALIENCY_WIDTH_PX, "The widest saliency image.", (16, 8192))
     overlay_width_px: int = _parameter(OVERLAY_WIDTH_PX, "The widest overlay.", (16, 8192))
+    overlay_wait_s: float = _parameter(
+        3.0, "How long a frame waits for its density, to be drawn on.", (0.1, 120)
+    )
     ray_length_m: float = _parameter(30.0, "How long markers draw a ray.", (0.1, 1000))
 
 

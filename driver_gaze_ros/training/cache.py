@@ -15,7 +15,8 @@ import numpy as np
 
 from driver_gaze_ros.training.samples import Sample
 
-_PER_FRAME = ("clip",)  # inputs whose first axis is time, and whose rows are single frames
+# Inputs whose first axis is time, and whose rows are single frames.
+_PER_FRAME = ("clip", "video", "flow", "classes")
 _RECENT_ROWS = 256
 
 

@@ -25,12 +25,12 @@ def extract(
     path: Path, map_path: Path | None, inputs: Inputs, source: "BagSource", folder: Path
 ) -> None:
     bag = Bag(path, source.topics)
-    if inputs.frame_size:
+    if inputs.needs_frames:
         bag.require("image")
     road_map = _load_map(map_path) if map_path else None
     truth = read_truth(bag, source.grid)
     feed = Feed(inputs, Rig(source.fov_deg, left_hand_traffic=source.left_hand_traffic))
-    drive = bag.drive(SENSORS, pixels=inputs.frame_size is not None)
+    drive = bag.drive(SENSORS, pixels=inputs.needs_frames)
 
     def samples() -> Iterator[Sample]:
         for frame, view in views(drive, feed, road_map, source.every):

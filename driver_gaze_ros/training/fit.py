@@ -19,7 +19,9 @@ from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
 from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.training.learner import Learner
+from driver_gaze_ros.training.mirror import MIRRORS
 from driver_gaze_ros.training.recipe import Model, Recipe
+from driver_gaze_ros.training.start import start
 
 MODEL_FILE = "model.safetensors"
 _STATE, _CURVES = "state", "curves"
@@ -38,6 +40,8 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     _quieten_lightning()
     torch.manual_seed(recipe.seed)
     network = _build(recipe.model)
+    if recipe.fit.mirror and (fixed := sorted(network.inputs.shapes().keys() - MIRRORS.keys())):
+        raise SettingError(f"fit.mirror cannot mirror this network's {fixed[0]}. Leave it out.")
     split = recipe.data.split(network.inputs)
     if recipe.fit.patience and not len(split.validation):
         raise SettingError(
@@ -50,14 +54,11 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     if not resuming:
         if not force:
             _refuse_to_replace(recipe.output, resume=resume)
-        if recipe.model.pretrained:
-            _load_pretrained(network)
         draws = [(index, None) for index in range(len(split.training))]
-        network.calibrate(
-            DataLoader(
-                split.training, recipe.fit.batch_size, sampler=draws, generator=torch.Generator()
-            )
+        batches = DataLoader(
+            split.training, recipe.fit.batch_size, sampler=draws, generator=torch.Generator()
         )
+        start(network, recipe.model, batches)
         _clear_output(recipe.output)
 
     learner = Learner(network, split, recipe)
@@ -100,16 +101,6 @@ def _build(model: Model) -> Network:
         if isinstance(layer, torch.nn.Conv2d):  # the layout that CPUs and GPUs convolve fastest
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
     return network
-
-
-def _load_pretrained(network: Network) -> None:
-    try:
-        network.load_pretrained()
-    except OSError as error:
-        raise ModelError(
-            "The pretrained weights could not be downloaded. Connect to the internet once, "
-            "or start from random weights with model.pretrained=false."
-        ) from error
 
 
 def _refuse_to_replace(output: Path, *, resume: bool) -> None:

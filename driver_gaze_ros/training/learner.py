@@ -14,7 +14,9 @@ from torchmetrics import MeanMetric
 
 from driver_gaze_ros.errors import SettingError, did_you_mean
 from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.networks.positions import distance
 from driver_gaze_ros.training import metrics
+from driver_gaze_ros.training.mirror import mirror_some
 from driver_gaze_ros.training.pictures import contact_sheet
 from driver_gaze_ros.training.recipe import Recipe
 from driver_gaze_ros.training.samples import Draw, Samples, Split
@@ -34,7 +36,7 @@ class Learner(LightningModule):
         self.split = split
         self.recipe = recipe
         # Lightning's own averaging is wrong when processes validate unequal numbers of samples.
-        self.means = nn.ModuleDict({name: MeanMetric() for name in metrics.NAMES})
+        self.means = nn.ModuleDict({name: MeanMetric() for name in (*metrics.NAMES, "l2")})
 
     def train_dataloader(self) -> DataLoader:
         rng = np.random.default_rng([self.recipe.seed, self.current_epoch])
@@ -57,21 +59,29 @@ class Learner(LightningModule):
         torch.manual_seed(int(np.random.default_rng(entropy).integers(2**63)))  # for dropout
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        prediction, truth = self._predict(batch), batch["truth"]
+        if self.recipe.fit.mirror:
+            mirror_some(batch)
+        truth = batch["truth"]
+        log_density, losses = self.network.training_pass(truth, **self.network.pick(batch))
+        prediction = metrics.to_density(log_density, truth.shape[1:])
         kld, cc = metrics.kld(prediction, truth).mean(), metrics.cc(prediction, truth).mean()
         self.log_dict({"train/kld": kld, "train/cc": cc}, prog_bar=True)
+        self.log_dict({f"train/{name}": loss for name, loss in losses.items()})
         if index == 0:
             self._show("train", batch, prediction)
-        return kld - self.recipe.fit.cc_weight * cc
+        return kld - self.recipe.fit.cc_weight * cc + sum(losses.values())
 
     def validation_step(self, batch: Batch, index: int) -> None:
         with torch.autocast(self.device.type, enabled=False):  # score it as it is served
-            prediction = self._predict(batch)
+            outputs = self.network.outputs(**self.network.pick(batch))
+        prediction = metrics.to_density(outputs["log_density"], batch["truth"].shape[1:])
         mean_map = torch.from_numpy(self.split.mean_map).to(self.device)
         scores = metrics.score(prediction, batch["truth"], mean_map)
-        for name, mean in self.means.items():
-            mean(scores[name])
-            self.log(f"validation/{name}", cast(MeanMetric, mean))
+        if "point" in outputs:
+            scores["l2"] = distance(outputs["point"], batch["truth"])
+        for name, values in scores.items():
+            self.means[name](values)
+            self.log(f"validation/{name}", cast(MeanMetric, self.means[name]))
         if index == 0:
             self._show("validation", batch, prediction)
 
@@ -89,7 +99,15 @@ class Learner(LightningModule):
             {"params": weights, "lr": fit.learning_rate * fit.learning_rate_scales.get(part, 1)}
             for part, weights in parts.items()
         ]
-        optimiser = torch.optim.AdamW(groups, weight_decay=fit.weight_decay, fused=True)
+        optimiser: torch.optim.Optimizer
+        if fit.optimiser == "sgd":
+            optimiser = torch.optim.SGD(
+                groups, momentum=fit.momentum, weight_decay=fit.weight_decay
+            )
+        else:
+            optimiser = torch.optim.AdamW(
+                groups, betas=(fit.momentum, 0.999), weight_decay=fit.weight_decay, fused=True
+            )
         if fit.schedule == "constant":
             return optimiser
         steps = fit.epochs * self._steps_per_epoch()
@@ -121,14 +139,12 @@ class Learner(LightningModule):
             generator=torch.Generator(),  # or starting a loader would draw on dropout's numbers
         )
 
-    def _predict(self, batch: Batch) -> Tensor:
-        """The density on the truth's grid."""
-        log_density = self.network(**{name: batch[name] for name in self.network.inputs.shapes()})
-        return metrics.to_density(log_density, batch["truth"].shape[1:])
-
     def _show(self, stage: str, batch: Batch, prediction: Tensor) -> None:
         if self.trainer.is_global_zero and isinstance(self.logger, TensorBoardLogger):
-            sheet = contact_sheet(batch.get("clip"), batch["truth"], prediction.detach())
+            frames = next(
+                (batch[name] for name in ("video", "clip", "flow") if name in batch), None
+            )
+            sheet = contact_sheet(frames, batch["truth"], prediction.detach())
             self.logger.experiment.add_image(f"{stage}/samples", sheet, self.global_step)
 
 

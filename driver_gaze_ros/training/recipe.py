@@ -35,12 +35,17 @@ class Model(Section):
     architecture: str
     settings: dict[str, JsonValue] = Field(default_factory=dict)  # the constructor's arguments
     pretrained: bool = True
+    backbone: Path | None = Field(default=None, exclude=True)  # the user's pretrained weights
+    start_from: dict[str, Path] = Field(default_factory=dict, exclude=True)  # checkpoints, by part
 
 
 class Fit(Section):
     epochs: PositiveInt = 10
     repeats: PositiveInt = 1  # passes over the samples in one epoch
     batch_size: PositiveInt = 8  # for each process
+    mirror: bool = False  # half of the samples, left to right
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    momentum: float = Field(default=0.9, ge=0, lt=1)  # SGD's, or AdamW's first β
     learning_rate: PositiveFloat = 1e-3
     learning_rate_scales: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # by part
     schedule: Literal["cosine", "constant"] = "cosine"

@@ -1,0 +1,32 @@
+"""`driver-gaze sharpen`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from driver_gaze_ros.cli import app as shared
+from driver_gaze_ros.cli.app import app, console
+
+
+@app.command()
+def sharpen(
+    model: Annotated[str, typer.Argument(help="Any model's name, or a checkpoint's path.")],
+    attention: Annotated[str, typer.Argument(help="A checkpoint of Reinforced Attention.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The checkpoint to write.")],
+    sigma: Annotated[
+        float, typer.Option(min=0.001, help="The mask's deviation; the frame spans −1 to 1.")
+    ] = 0.1,
+    floor: Annotated[
+        float, typer.Option(min=0, help="The mask far from the point. The paper has 0.")
+    ] = 0.1,
+    force: shared.Force = False,
+) -> None:
+    """Join a model and Reinforced Attention, whose point then masks the model's map."""
+    from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.networks.reinforced.join import join
+    from driver_gaze_ros.outputs import staged
+
+    with staged(output, force=force) as draft:
+        join(find_model(model), find_model(attention), draft, sigma, floor)
+    console.print(f"Wrote {output}. Run it with: driver-gaze launch model:={output}")

@@ -1,0 +1,5 @@
+"""Multi-branch (Palazzi et al., 2018): gaze from a clip's colour, optical flow and classes."""
+
+from driver_gaze_ros.networks.multi_branch.network import MultiBranch
+
+__all__ = ["MultiBranch"]

@@ -1,0 +1,57 @@
+"""The first six convolutions of C3D (Tran et al., 2015), and reading their published weights."""
+
+import re
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from driver_gaze_ros.errors import ModelError
+
+GREY_LEVELS = 64  # to one unit of input
+
+
+class C3D(nn.Sequential):
+    def __init__(self, channels: int, width: int) -> None:
+        def convolution(given: int, wanted: int) -> tuple[nn.Module, nn.Module]:
+            return nn.Conv3d(given, wanted, 3, padding=1), nn.ReLU(inplace=True)
+
+        super().__init__(
+            *convolution(channels, width),
+            nn.MaxPool3d((1, 2, 2)),
+            *convolution(width, 2 * width),
+            nn.MaxPool3d(2),
+            *convolution(2 * width, 4 * width),
+            *convolution(4 * width, 4 * width),
+            nn.MaxPool3d(2),
+            *convolution(4 * width, 8 * width),
+            *convolution(8 * width, 8 * width),
+        )
+
+    def forward(self, clip: Tensor) -> Tensor:
+        """(batch, time, channels, side, side) → (batch, 8 · width, side / 8, side / 8)."""
+        return super().forward(clip.transpose(1, 2)).amax(2)
+
+    @torch.no_grad()
+    def adopt(self, published: Mapping[str, Tensor]) -> None:
+        """Take the first six kernels of a whole C3D. Its ports name them variously, but all in
+        an order that counts up."""
+        layers = [layer for layer in self if isinstance(layer, nn.Conv3d)]
+        kernels = sorted((key for key in published if published[key].ndim == 5), key=_counting)
+        keys = [(key, key.removesuffix("weight") + "bias") for key in kernels[: len(layers)]]
+        found = [published[kernel].shape for kernel, bias in keys if bias in published]
+        if found != [layer.weight.shape for layer in layers]:
+            raise ModelError(
+                "model.backbone does not begin with this network's six convolutions. Name C3D's "
+                "weights, and leave model.settings.width at 64."
+            )
+        for layer, (kernel, bias) in zip(layers, keys, strict=True):
+            # They were learnt on grey levels. With biases scaled as our input is, so is every
+            # feature, and nothing else changes.
+            layer.load_state_dict(
+                {"weight": published[kernel], "bias": published[bias] / GREY_LEVELS}
+            )
+
+
+def _counting(key: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(4), key)

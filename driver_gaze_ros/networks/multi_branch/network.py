@@ -1,0 +1,89 @@
+"""The whole of Multi-branch: any of its three branches, summed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from driver_gaze_ros.networks.base import Losses, Network
+from driver_gaze_ros.networks.multi_branch.branch import Branch
+from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, Settings
+from driver_gaze_ros.networks.positions import window
+
+_FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
+_LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
+
+
+class MultiBranch(Network):
+    """Takes the fields of `Settings` as its arguments. Its parts are named as the branches are."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.variant = variant = Settings(**settings)
+        self.settings = asdict(variant)
+        self.inputs = variant.inputs
+        self.by_input: dict[str, Branch] = {}
+        for name, source in BRANCHES.items():
+            if name in variant.branches:
+                (*_, side_px, channels), _ = self.inputs.shapes()[source]
+                self.by_input[source] = Branch(side_px, channels, variant)
+                self.add_module(name, self.by_input[source])
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return [field.name for field in fields(Settings)]
+
+    def load_backbone(self, weights: Mapping[str, Tensor]) -> None:
+        if not self._of_pictures():
+            super().load_backbone(weights)
+        for branch in self._of_pictures().values():
+            branch.c3d.adopt(weights)
+
+    def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:
+        branches, count = self._of_pictures(), 0
+        totals = dict.fromkeys(branches, torch.zeros((), dtype=torch.long))
+        for batch in batches if branches else ():
+            totals = {name: total + batch[name][:, -1].sum(0) for name, total in totals.items()}
+            count += len(batch["truth"])
+        for name, branch in branches.items():
+            branch.mean_frame[0] = totals[name].permute(2, 0, 1) / count
+
+    def forward(self, **inputs: Tensor) -> Tensor:
+        """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""
+        maps = [
+            branch(inputs[name], inputs["clip" if name == "video" else name][:, -1])
+            for name, branch in self.by_input.items()
+        ]
+        # The paper's last ReLU would change nothing, since every branch ends in one.
+        return _log_density(F.avg_pool2d(torch.stack(maps).sum(0), self.variant.output_stride))
+
+    def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
+        """Adds the KLD of each branch's crop stream, on one random crop of each sample."""
+        size_px, share = self.variant.coarse_px, self.variant.coarse_px / self.variant.clip_px
+        centres = (1 - share) * (2 * torch.rand(len(truth), 2, device=truth.device) - 1)
+        cut = window(truth[:, None], centres, share, size_px)[:, 0]
+        with_gaze = cut.mean((1, 2)) * share**2 > _LEAST_GAZE * truth.mean((1, 2))
+        target = F.normalize(cut.flatten(1), p=1).view_as(cut) * with_gaze[:, None, None]
+        losses = {
+            f"crop_kld/{name}": F.kl_div(
+                _log_density(branch.crop(inputs[name], centres, share)),
+                target,
+                reduction="batchmean",
+            )
+            for name, branch in self.by_input.items()
+        }
+        return self(**inputs), losses
+
+    def _of_pictures(self) -> dict[str, Branch]:
+        """The branches that have a mean frame, and the three channels that C3D was trained on."""
+        return {name: branch for name, branch in self.by_input.items() if name != "classes"}
+
+
+def _log_density(maps: Tensor) -> Tensor:
+    """(batch, 1, rows, columns), not negative → (batch, rows, columns)."""
+    maps = maps[:, 0].float()
+    maps = maps + _FLOOR * maps.mean((1, 2), keepdim=True) + 1e-12
+    return (maps / maps.sum((1, 2), keepdim=True)).log()

@@ -1,0 +1,30 @@
+"""One checkpoint from those of a base model and of Reinforced Attention."""
+
+from pathlib import Path
+
+from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
+from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.networks.reinforced.sharpened import Sharpened
+
+
+def join(base: Path, attention: Path, target: Path, sigma: float, floor: float) -> None:
+    first, second = read_header(base), read_header(attention)
+    if second.architecture != "reinforced_attention":
+        raise ModelError(
+            f"{attention} holds {second.architecture}, not reinforced_attention. Train that with "
+            "config/reinforced_attention.yaml."
+        )
+    try:
+        network = Sharpened(first.architecture, first.settings, second.settings, sigma, floor)
+    except ValueError as error:
+        raise ModelError(f"{base} and {attention} cannot be joined: {error}.") from error
+    network.base.load_state_dict(load_checkpoint(base).state_dict())
+    network.attention.load_state_dict(load_checkpoint(attention).state_dict())
+    notes = {"base": first.notes, "attention": second.notes}
+    # What `evaluate` warns of, if it holds for either part.
+    summary = {
+        "trained_on": sorted({bag for n in notes.values() for bag in n.get("trained_on", ())}),
+        "future_velocity": any(n.get("future_velocity") for n in notes.values()),
+    }
+    save_checkpoint(network, target, summary | notes)

@@ -1,0 +1,31 @@
+"""Multi-branch and Reinforced Attention at their smallest, and a segmentation model to match."""
+
+import torch
+
+CLIP = {"clip_length": 4, "clip_rate_hz": 10, "clip_px": 48}
+MULTI_BRANCH = CLIP | {"classes_px": 16, "coarse_px": 24, "refine_px": 48, "output_stride": 2}
+MULTI_BRANCH |= {"width": 4, "refine_width": 8, "segmenter": "labels"}
+ATTENTION = CLIP | {"encoder": "test_resnet", "width": 32, "glimpse_px": 16}
+
+
+def noise_for(network, batch=2):
+    return {
+        name: torch.randint(256, (batch, *shape), dtype=torch.uint8)
+        if dtype == "uint8"
+        else torch.rand(batch, *shape).where(torch.arange(shape[-1]) > 0, 1)  # all rows known
+        for name, (shape, dtype) in network.inputs.shapes().items()
+    }
+
+
+def save_segformer(folder, classes=19):
+    """A tiny one with random weights, laid out as on Hugging Face."""
+    import transformers as hf
+
+    torch.manual_seed(0)
+    small = {"depths": [1] * 4, "hidden_sizes": [8] * 4, "num_attention_heads": [1] * 4}
+    config = hf.SegformerConfig(
+        num_labels=classes, decoder_hidden_size=8, initializer_range=0.5, **small
+    )
+    hf.SegformerForSemanticSegmentation(config).save_pretrained(folder)
+    hf.SegformerImageProcessor().save_pretrained(folder)
+    return str(folder)
