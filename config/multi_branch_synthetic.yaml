@@ -26,6 +26,6 @@ data:
 
 fit:
   epochs: 2
-  batch_size: 8
+  batch_size: 4
   mirror: true
   learning_rate: 0.001

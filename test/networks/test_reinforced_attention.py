@@ -14,13 +14,12 @@ def reduced(**settings):
     return ReinforcedAttention(**ATTENTION | settings)
 
 
+@torch.inference_mode()
 def test_the_defaults_are_the_papers():
-    seen = []
-    with torch.device("meta"):
-        network = ReinforcedAttention()
-        network.eye.encoder.register_forward_hook(lambda _, i, o: seen.append(i[0].shape + o.shape))
-        inputs = network.example_inputs()
-        assert network.play(**inputs).states.shape == (1, 16, 256)
+    network, seen = ReinforcedAttention(), []
+    network.eye.encoder.register_forward_hook(lambda _, i, o: seen.append(i[0].shape + o.shape))
+    inputs = network.example_inputs()
+    assert network.play(**inputs).states.shape == (1, 16, 256)
     assert inputs["video"].shape == (1, 16, 256, 256, 3)
     assert seen == [(1, 3, 64, 64, 1, 2048)] * 16
 
@@ -140,6 +139,13 @@ def test_any_model_can_be_sharpened(architecture, base):
     offsets = cell_centres(*plain["log_density"].shape[1:], "cpu") - outputs["point"][0]
     product = plain["log_density"][0].exp() * torch.exp(-offsets.square().sum(2) / 0.08)
     assert torch.allclose(outputs["log_density"][0].exp(), product / product.sum(), atol=1e-6)
+
+
+def test_the_whole_of_it_exports_as_one_graph():
+    network = Sharpened("multi_branch", MULTI_BRANCH, ATTENTION).eval()
+    inputs = noise_for(network, 1)
+    exported = torch.export.export(network, (), network.example_inputs()).module()
+    assert torch.allclose(exported(**inputs), network(**inputs), atol=1e-5)
 
 
 def test_parts_that_want_different_clips_are_refused():

@@ -18,8 +18,7 @@ from driver_gaze_ros.networks.mean_prior import MeanPrior
 from driver_gaze_ros.training.evaluation.page import page
 from driver_gaze_ros.training.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.training.evaluation.results import evaluate
-from driver_gaze_ros.training.evaluation.scoring import GAUSSIAN_SIGMA
-from driver_gaze_ros.training.metrics import NAMES
+from driver_gaze_ros.training.evaluation.scoring import GAUSSIAN_SIGMA, NAMES
 
 SIZE, SIGMA_PX = (1920, 1080), 60
 CENTRE, LEFT = (959.5, 539.5), (405.0, 539.5)  # the second is 30° from the first
@@ -87,6 +86,10 @@ def test_each_subset_holds_its_own_frames(tmp_path, left, flat):
     turning, straight = subsets["manoeuvre"]["turn"], subsets["action"]["maintain"]
     assert turning["model"]["cc"]["mean"] > 0.8 > 0 > straight["model"]["cc"]["mean"]
     assert turning["gain"]["kld"]["mean"] > 0 > straight["gain"]["kld"]["mean"]
+    apart = 2 * (CENTRE[0] - LEFT[0]) / SIZE[0]
+    for row, distances in (("model", [0, apart]), ("gaussian", [apart, 0])):
+        found = [subset[row]["l2"]["mean"] for subset in (turning, straight)]
+        assert found == pytest.approx(distances, abs=0.015)
 
 
 @pytest.mark.parametrize(("grid", "every"), [((96, 54), 1), (SIZE, 16)])
@@ -208,7 +211,7 @@ def test_the_command_gives_the_same_in_parallel_and_in_any_order(driver_gaze, tm
     shown = driver_gaze("evaluate", *bags[::-1], *options, "--jobs", 2).stdout
     written = json.loads(output.read_text())
     assert written == json.loads(json.dumps(score(bags, left, flat).document))
-    assert list(written)[:7] == [*NAMES, "inattention_auc"]
+    assert list(written)[:8] == [*NAMES, "inattention_auc"]
     assert re.search(r"signalized, yield +\*5 +\d\.\d{3}", shown)
     assert f"{written['kld']:.3f}" in shown
 

@@ -4,12 +4,13 @@ import pytest
 from driver_gaze_ros.training.evaluation import wording
 from driver_gaze_ros.training.evaluation.bootstrap import interval
 from driver_gaze_ros.training.evaluation.results import summarise
+from driver_gaze_ros.training.evaluation.scoring import NAMES
 
 
 def runs_scoring(model, mean_map, frames=10):
     """Runs in which every frame has the run's score, on every metric."""
     return [
-        np.broadcast_to(np.array([ours, theirs, 0.0])[:, None], (frames, 3, 6))
+        np.broadcast_to(np.array([ours, theirs, 0.0])[:, None], (frames, 3, len(NAMES)))
         for ours, theirs in zip(model, mean_map, strict=True)
     ]
 

@@ -22,12 +22,13 @@ class Branch(nn.Module):
         self.register_buffer("mean_frame", torch.zeros(1, channels, side_px, side_px))
         self.c3d = C3D(channels, settings.width)
         self.enlarge = nn.Upsample(scale_factor=C3D_STRIDE, mode="bilinear")
-        self.coarse_head, self.crop_head = (_head(8 * settings.width) for _ in range(2))
+        self.coarse_head, self.crop_head = (_head(8 * settings.width, 1.0) for _ in range(2))
         widths = [1 + channels, *(settings.refine_width // share for share in (1, 2, 4))]
         self.refine = nn.Sequential()
         for given, wanted in pairwise(widths):
             self.refine.extend([nn.Conv2d(given, wanted, 3, padding=1), nn.LeakyReLU(0.001)])
-        self.refine_head = _head(widths[-1])
+        # A density ignores scale, so from a lower start its peak stands out sooner.
+        self.refine_head = _head(widths[-1], 0.05)
         for layer in (*self.c3d, *self.refine):
             if isinstance(layer, nn.Conv2d | nn.Conv3d):
                 # Nothing normalises, so PyTorch's smaller default would fade with depth.
@@ -55,10 +56,10 @@ class Branch(nn.Module):
         return self.enlarge(self.c3d(clip.unflatten(0, (batch, -1))))
 
 
-def _head(channels: int) -> nn.Module:
-    """It starts out flat and above zero, since ReLU passes no gradient from below."""
+def _head(channels: int, level: float) -> nn.Module:
+    """It starts out flat, at a level above zero, since ReLU passes no gradient from below."""
     layer = nn.Conv2d(channels, 1, 3, padding=1)
-    layer.load_state_dict({"weight": 0.1 * layer.weight, "bias": torch.ones(1)})
+    layer.load_state_dict({"weight": 0.1 * layer.weight, "bias": torch.tensor([level])})
     return nn.Sequential(layer, nn.ReLU())
 
 

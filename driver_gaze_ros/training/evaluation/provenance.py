@@ -37,7 +37,7 @@ def provenance(plan: Plan, runs: dict[str, Run], backend: Backend) -> dict[str, 
         "baseline": _describe(plan.baseline),
         "protocol": {
             "truth": next(iter(runs.values())).truth_source,
-            "frames": plan.model.header.inputs.frame_size is not None,
+            "frames": plan.model.header.inputs.needs_frames,
             "gps": protocol.gps,
             "map": protocol.map_path and protocol.map_path.name,
             "every": protocol.every,

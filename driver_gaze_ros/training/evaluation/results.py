@@ -12,12 +12,11 @@ from driver_gaze_ros.errors import InputError, ModelError
 from driver_gaze_ros.training.evaluation.bootstrap import interval
 from driver_gaze_ros.training.evaluation.plan import Plan, listed, refuse_mixed_truth
 from driver_gaze_ros.training.evaluation.provenance import provenance
-from driver_gaze_ros.training.evaluation.scoring import PREDICTORS, Run, Scorer
+from driver_gaze_ros.training.evaluation.scoring import NAMES, PREDICTORS, Run, Scorer
 from driver_gaze_ros.training.evaluation.subsets import SUBSETS
 from driver_gaze_ros.training.evaluation.workers import score_in_parallel
-from driver_gaze_ros.training.metrics import NAMES
 
-LOWER_IS_BETTER = ("kld", "kld_paper")
+LOWER_IS_BETTER = ("kld", "kld_paper", "l2")
 _MAX_DEFAULT_JOBS = 8
 
 Json = dict[str, Any]

@@ -16,11 +16,13 @@ from driver_gaze_ros.drives.truth import Truth, read_truth
 from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.feed import Feed
 from driver_gaze_ros.inference.offline import SENSORS, predictions
+from driver_gaze_ros.networks.positions import distance, gaze_point
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.evaluation.plan import GRID, Plan
 from driver_gaze_ros.training.evaluation.subsets import SUBSETS
 
+NAMES = (*metrics.NAMES, "l2")
 PREDICTORS = ("model", "mean_map", "gaussian")
 # The spread of gaze about the frame's centre in DR(eye)VE's training runs, 1 to 34.
 GAUSSIAN_SIGMA = (0.114, 0.105)  # as shares of the width and the height
@@ -33,7 +35,7 @@ class Run:
     """One bag's scored frames."""
 
     truth_source: str
-    scores: Floats  # (frames, PREDICTORS, metrics.NAMES)
+    scores: Floats  # (frames, PREDICTORS, NAMES)
     members: NDArray[np.bool_]  # (frames, SUBSETS)
 
 
@@ -59,17 +61,21 @@ class Scorer:
         samples = self._samples(bag, truth, on_frame)
         # Allocated once: small arrays kept between large maps would fragment the heap.
         most, count = len(truth.stamps_s) // self._protocol.every + 1, 0
-        scores = np.zeros((most, len(PREDICTORS), len(metrics.NAMES)))
+        scores = np.zeros((most, len(PREDICTORS), len(NAMES)))
         members = np.zeros((most, len(SUBSETS)), bool)
         map_sums = torch.zeros(len(SUBSETS), 1 + len(PREDICTORS), *GRID[::-1])
         while batch := list(islice(samples, max(_BATCH_CELLS // (rows * columns), 1))):
-            held, truths, *densities = (
+            held, truths, point, *densities = (
                 torch.from_numpy(np.stack(c)) for c in zip(*batch, strict=True)
             )
             model, mean_map = (metrics.to_density(d.log(), (rows, columns)) for d in densities)
             predicted = model, mean_map, self._gaussian.expand_as(truths)
             new = slice(count, count := count + len(batch))
-            scores[new] = np.stack([_score(each, truths, mean_map) for each in predicted], 1)
+            points = [gaze_point(each) for each in predicted]
+            points[0] = point if point.numel() else points[0]
+            scores[new] = np.stack(
+                [_score(*each, truths, mean_map) for each in zip(predicted, points, strict=True)], 1
+            )
             members[new] = held.numpy()
             small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="bilinear")
             map_sums += torch.tensordot(held.T.float(), metrics.normalise(small), 1)
@@ -78,9 +84,10 @@ class Scorer:
     def _samples(
         self, bag: Bag, truth: Truth, on_frame: Callable[[], None]
     ) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each scored frame: the subsets it is in, its truth and the two models' densities."""
+        """For each scored frame: its subsets, its truth, the model's own point if it names one,
+        and the two models' densities."""
         protocol = self._protocol
-        drive = bag.drive(SENSORS, pixels=any(inputs.frame_size for inputs in self._inputs))
+        drive = bag.drive(SENSORS, pixels=any(inputs.needs_frames for inputs in self._inputs))
         # The models keep in step, so the bag is read once and only its latest frames are held.
         streams = []
         for events, inputs, backend in zip(
@@ -88,7 +95,7 @@ class Scorer:
         ):
             if not (protocol.gps and inputs.needs_context):
                 events = (event for event in events if not isinstance(event[1], Fix | Velocity))
-            copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig)
+            copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig, backend.device)
             streams.append(predictions(copy, feed, backend, self._road_map, protocol.every))
         for (frame, model), (_, mean_map) in zip(*streams, strict=True):
             on_frame()
@@ -96,7 +103,8 @@ class Scorer:
             if (density := truth.map_at(index)) is not None:
                 labels = bag.notes | truth.labels_at(index)
                 held = np.array([subset.holds(labels) for subset in SUBSETS])
-                yield held, density, model["density"], mean_map["density"]
+                point = model.get("point", np.empty(0))
+                yield held, density, point, model["density"], mean_map["density"]
 
 
 def centred_gaussian(grid: tuple[int, int]) -> Tensor:
@@ -108,7 +116,7 @@ def centred_gaussian(grid: tuple[int, int]) -> Tensor:
     return torch.outer(down, across)
 
 
-def _score(predicted: Tensor, truths: Tensor, mean_map: Tensor) -> Floats:
-    """(frames, metrics.NAMES)"""
-    scores = metrics.score(predicted, truths, mean_map)
-    return torch.stack([scores[name] for name in metrics.NAMES], 1).double().numpy()
+def _score(predicted: Tensor, points: Tensor, truths: Tensor, mean_map: Tensor) -> Floats:
+    """(frames, NAMES)"""
+    scores = metrics.score(predicted, truths, mean_map) | {"l2": distance(points, truths)}
+    return torch.stack([scores[name] for name in NAMES], 1).double().numpy()

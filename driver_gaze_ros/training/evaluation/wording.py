@@ -10,6 +10,7 @@ METRICS = {
     "nss": "NSS",
     "sim": "SIM",
     "ig": "IG",
+    "l2": "L2",
 }
 ROWS = {"model": "model", "mean_map": "mean map", "gaussian": "centred Gaussian", "gain": "gain"}
 LEGEND = (
