@@ -18,7 +18,6 @@ WITHOUT_WEIGHTS = {
 def find_model(model: str) -> Path:
     """The checkpoint for a model's name, or for a path."""
     if model == "glance":
-        return find_model("glance_scene")
         return join_glance(_installed("glance_scene"), _installed("glance_context"))
     if model in SHIPPED:
         return _installed(model)

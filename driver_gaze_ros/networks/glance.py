@@ -49,8 +49,13 @@ class Glance(Network):
 
     def outputs(self, **inputs: Tensor) -> dict[str, Tensor]:
         scene = self.scene(inputs.pop("clip"))
-        bracket = F.interpolate(
-            self.context.bracket(**inputs)[:, None], scene.shape[1:], mode="bilinear"
-        )
-        scores = self.blend["sharpness"] * scene + self.blend["alpha"] * bracket[:, 0]
-        return {"log_density": log_normalise(scores), "scene": scene.exp()}
+        log_density = blend(scene, self.context.bracket(**inputs), **self.blend)
+        return {"log_density": log_density, "scene": scene.exp()}
+
+
+def blend(
+    scene: Tensor, bracket: Tensor, sharpness: Tensor | float, alpha: Tensor | float
+) -> Tensor:
+    """Both are (batch, rows, columns) over the whole frame; the result is on the scene's grid."""
+    bracket = F.interpolate(bracket[:, None], scene.shape[1:], mode="bilinear")[:, 0]
+    return log_normalise(sharpness * scene + alpha * bracket)

@@ -10,7 +10,8 @@ from driver_gaze_ros.networks.base import Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.networks.mean_prior import HALF_SPAN_DEG, MeanPrior, look_up
 
-_BOUND = 3.0  # nats, so that this expert's tail cannot outvote the scene's peak
+_BOUND = 4.0  # nats, so that this expert's tail cannot outvote the scene's peak
+_MIRROR_SHARE = 0.35  # under a half, because traffic keeps to one side
 _FIELDS = 5  # of each Gaussian: weight, then centre and width, across and down
 
 
@@ -24,8 +25,8 @@ class GlanceContext(Network):
     def __init__(
         self,
         grid: Sequence[int] = (96, 54),
-        width: int = 96,
-        gaussians: int = 6,
+        width: int = 160,
+        gaussians: int = 10,
         noise: float = 0.5,
         road: bool = True,
         junctions: bool = True,
@@ -40,10 +41,10 @@ class GlanceContext(Network):
         self.perceptron = nn.Sequential(
             nn.Linear(sum(kind.shape[1] for kind in self._features(**example)), width),
             nn.SiLU(),
-            nn.Dropout(0.1),
+            nn.Dropout(0.15),
             nn.Linear(width, width),
             nn.SiLU(),
-            nn.Dropout(0.1),
+            nn.Dropout(0.15),
             last := nn.Linear(width, _FIELDS * gaussians, bias=False),
         )
         last.weight.data *= 0.1
@@ -73,15 +74,17 @@ class GlanceContext(Network):
         return motion[:, -1:, :1] * _BOUND * torch.tanh(ratio / _BOUND)
 
     def _gaussians(self, motion: Tensor, **road: Tensor) -> Tensor:
-        """(batch, _FIELDS, gaussians). The answer is averaged with its mirror image in a mirrored
-        world, so that each left bend teaches a right one. The fan alone is free to be lopsided."""
+        """(batch, _FIELDS, gaussians). The answer is blended with its mirror image in a mirrored
+        world, so that each left bend teaches a right one too."""
+        if self.training and "junctions" in road:
+            road["junctions"] = _thinned(road["junctions"])
         even, odd = self._features(motion, **road)
         if self.training:
             even, odd = (x + self.settings["noise"] * torch.randn_like(x) for x in (even, odd))
         both = torch.cat([torch.cat([even, odd], 1), torch.cat([even, -odd], 1)])
         seen, mirrored = self.perceptron(both).unflatten(1, self.fan.shape).chunk(2)
         flip_across = seen.new_tensor([1, -1, 1, 1, 1])[:, None]
-        return self.fan + (seen + mirrored.flip(2) * flip_across) / 2
+        return self.fan + torch.lerp(seen, mirrored.flip(2) * flip_across, _MIRROR_SHARE)
 
     def _features(
         self, motion: Tensor, road: Tensor | None = None, junctions: Tensor | None = None
@@ -93,6 +96,12 @@ class GlanceContext(Network):
             groups.append(context_features.junction_features(junctions))
         even, odd = (torch.cat([x for group in groups for x in group[kind]], 1) for kind in (0, 1))
         return even, odd
+
+
+def _thinned(junctions: Tensor) -> Tensor:
+    """Drop up to all of the junctions from half of the samples: maps differ in what they count."""
+    dropped_share = (2 * torch.rand_like(junctions[:, :1, :1]) - 1).clamp(min=0)
+    return junctions * (torch.rand_like(junctions[..., :1]) >= dropped_share)
 
 
 def _gaussian(at: Tensor, centre: Tensor, sigma: Tensor) -> Tensor:

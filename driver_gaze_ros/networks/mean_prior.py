@@ -11,7 +11,7 @@ from driver_gaze_ros.networks.base import Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs
 
 # A map of directions has a cell for each degree, this far either way from straight ahead.
-HALF_SPAN_DEG = (48, 30)
+HALF_SPAN_DEG = (48, 34)
 _FLOOR = 1e-5  # of the peak: no direction is ruled out
 
 

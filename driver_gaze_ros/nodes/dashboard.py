@@ -17,8 +17,8 @@ Colour = tuple[int, int, int]  # blue, green, red
 _CAMERA: Box = (16, 56, 928, 522)
 _MAP: Box = (960, 56, 304, 340)
 _SALIENCY: Box = (960, 412, 304, 166)
-_PATCH: Box = (1000, 594, 112, 112)
-_ROUTE: Box = (1152, 594, 112, 112)
+_PATCH: Box = (960, 612, 96, 96)
+_ROUTE: Box = (1072, 612, 96, 96)
 _BACK, _PANEL, _ROAD = (26, 22, 20), (44, 38, 34), (104, 96, 90)
 _TEXT, _DIM = (240, 238, 236), (160, 152, 146)
 _BLUE, _ORANGE, _GREEN = (255, 170, 70), (30, 160, 255), (120, 255, 120)
@@ -46,6 +46,8 @@ class Dashboard:
             _area(self._blank, box)[:] = _PANEL
         _write(self._blank, "driver_gaze_ros", (16, 37), 0.8)
         _write(self._blank, "where an attentive driver would look", (240, 37), 0.55, _DIM)
+        for (left, top, _, _), caption in ((_PATCH, "map patch"), (_ROUTE, "route patch")):
+            _write(self._blank, caption, (left, top - 8), 0.45, _DIM)
         _write(self._blank, title[:28], (960, 37), 0.6, _ORANGE)
 
     def draw(self, overlay: Pixels, readings: Readings) -> Pixels:
@@ -60,11 +62,8 @@ class Dashboard:
             for box, patch in ((_PATCH, context.patch), (_ROUTE, context.route_patch)):
                 if patch is not None:
                     _fit(canvas, box, patch)
-        captions = "matched pose, road ahead" if context else "no GPS", "saliency", "patch", "route"
-        for (left, top, _, _), caption in zip(
-            (_MAP, _SALIENCY, _PATCH, _ROUTE), captions, strict=True
-        ):
-            _write(canvas, caption, (left + 8, top + 18), 0.45, _ORANGE)
+        _write(canvas, "matched pose, road ahead" if context else "no GPS", (968, 74), 0.45, _DIM)
+        _write(canvas, "saliency", (968, 430), 0.45, _DIM)
         for column, (label, value) in enumerate(_figures(readings).items()):
             _write(canvas, label, (16 + 160 * column, 626), 0.48, _DIM)
             _write(canvas, value, (16 + 160 * column, 668), 0.85)

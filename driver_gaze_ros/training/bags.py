@@ -5,7 +5,6 @@ import hashlib
 import logging
 import os
 import re
-from bisect import bisect_right
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -20,7 +19,8 @@ from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.paths import cache_dir
 from driver_gaze_ros.training.cache import CachedSamples
-from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split
+from driver_gaze_ros.training.joined import Joined, Remounted
+from driver_gaze_ros.training.samples import Source, Split
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ class BagSource(Source):
     validation: str = Field(default="", coerce_numbers_to_str=True)
     map: str = Field(default="", exclude=True)
     also_without_map: bool = False
+    shuffle_mounts: bool = False
     every: PositiveInt = 8
     grid: tuple[PositiveInt, PositiveInt] = (96, 54)
     fov_deg: float = Field(default=90.0, ge=10, le=170)
@@ -64,8 +65,10 @@ class BagSource(Source):
         if not (count := sum(map(len, learnt))):
             raise InputError("No frame of the training bags has ground truth.")
         mean_map = reduce(np.add, (part.truth_sum for part in learnt)) / count
+        shuffled = self.shuffle_mounts and inputs.bearings_grid
+        joined = Remounted(learnt) if shuffled else Joined(learnt)
         held_out = [part.notes["name"] for part in held]
-        return Split(_Joined(learnt), _Joined(held), mean_map, held_out, notes)
+        return Split(joined, Joined(held), mean_map, held_out, notes)
 
     def _select(self, selection: str) -> list[Path]:
         """The bags for a list, between commas, of numbers, ranges of them, and name patterns."""
@@ -150,16 +153,3 @@ def _provenance(
         "data_credit": said("credit"),
         "data_terms": said("terms"),
     }
-
-
-class _Joined(Samples):
-    def __init__(self, parts: Sequence[CachedSamples]) -> None:
-        self._parts = parts
-        self._starts = np.cumsum([0, *map(len, parts)]).tolist()
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def __getitem__(self, draw: Draw) -> Sample:
-        part = bisect_right(self._starts, draw[0]) - 1
-        return self._parts[part][draw[0] - self._starts[part]]

@@ -62,8 +62,10 @@ def score(prediction: Tensor, truth: Tensor, baseline: Tensor) -> dict[str, Tens
 
 def to_density(log_density: Tensor, shape: tuple[int, ...]) -> Tensor:
     """A network's output as a density on a grid of (rows, columns), ready to be scored."""
-    density = log_density.float().exp()[:, None]
-    return normalise(F.interpolate(density, shape, mode="bilinear")[:, 0])
+    density = log_density.float().exp()
+    if density.shape[1:] != shape:
+        density = F.interpolate(density[:, None], shape, mode="bilinear")[:, 0]
+    return normalise(density)
 
 
 def normalise(maps: Tensor) -> Tensor:
@@ -71,8 +73,8 @@ def normalise(maps: Tensor) -> Tensor:
 
 
 def _standardise(maps: Tensor) -> Tensor:
-    deviation, mean = torch.std_mean(maps, _GRID, correction=0, keepdim=True)
-    return (maps - mean) / _positive(deviation)
+    centred = maps - maps.mean(_GRID, keepdim=True)  # torch.std_mean is slow on a CPU
+    return centred * _positive(centred.square().mean(_GRID, keepdim=True)).rsqrt()
 
 
 def _log(maps: Tensor) -> Tensor:

@@ -29,6 +29,9 @@ MAPS = {"salmaps": "salmaps", "original": "video_saliency.avi"}
 TRUTHS = ("fixations", *MAPS, "none")
 LAST_TRAINING_RUN, LAST_VALIDATION_RUN = 34, 37
 CREDIT = "DR(eye)VE: Alletto, Palazzi et al."
+# No calibration is published. The principal point is where gaze peaks on the straight stretches
+# of runs 1-34, so that it stands for straight ahead.
+CAMERA = replace(Camera.from_fov((1920, 1080), DEFAULT_FOV_DEG), cx=941.0, cy=462.0)
 TERMS = "academic and non-commercial use only"
 
 
@@ -148,12 +151,12 @@ def _drive(
         *(takewhile(lambda reading: reading.stamp_s < end_s, sensor) for sensor in sensors),
         changes(_labels(labels, spans, count)),
         ahead(_truth_maps(folder / MAPS[truth], count)) if truth in MAPS else (),
-        camera=Camera.from_fov(size, DEFAULT_FOV_DEG),
+        camera=CAMERA.resized(size),
     )
     notes = {
         "dropped_speeds": str(np.isnan(log.speeds_kmh).sum()),
         "dropped_courses": str(np.isnan(log.courses_deg).sum()),
-        "camera": f"assumed: a {DEFAULT_FOV_DEG:.0f} degree pinhole",
+        "camera": f"assumed: a {DEFAULT_FOV_DEG:.0f} degree pinhole, centred on straight ahead",
         "credit": credit,
         "terms": TERMS,
     }
