@@ -87,10 +87,12 @@ class MapNode(Node):
             | {"on_road": self.on_road},
             warnings=self.tracker.warnings(),
         )
-        if self.fixes.meter.stale:
+        # A receiver, or a player, may take a while to send its first fix.
+        expected = not self.fixes.meter.count and self.count_publishers(self.fixes.topic)
+        if self.fixes.meter.stale and not expected:
             health.warnings = [self.fixes.silence()]
         elif not self.fixes.meter.count:
-            health.waiting = "Waiting for the first fix."
+            health.waiting = f"Waiting for the first fix on {self.fixes.topic}."
         elif not self.has_position:
             health.warnings.append(f"The receiver on {self.fixes.topic} has no position.")
         return health

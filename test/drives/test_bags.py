@@ -1,0 +1,66 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from driver_gaze_ros.context import Fix
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.topics import find_topics
+from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.inference.frame import Frame
+
+IMAGE, JPEG = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+
+
+def readings(bag, kind):
+    return [reading for _, reading in bag.drive().events if isinstance(reading, kind)]
+
+
+def test_a_drive_comes_back_from_its_bag(town):
+    bag = Bag(town.bag)
+    frames, fixes = readings(bag, Frame), readings(bag, Fix)
+    assert [frame.stamp_s for frame in frames] == pytest.approx(town.drive.stamps_s, abs=1e-6)
+    assert np.abs(frames[7].rgb().astype(int) - town.drive.render(7)).mean() < 3
+    assert [(f.lat, f.lon) for f in fixes] == [(f.lat, f.lon) for f in town.drive.fixes()]
+
+
+def test_a_bag_of_a_later_format_is_refused(town, tmp_path):
+    metadata = shutil.copytree(town.bag, tmp_path / "bag") / "metadata.yaml"
+    metadata.write_text(metadata.read_text().replace("format_version: '1'", "format_version: '2'"))
+    with pytest.raises(InputError, match="later release"):
+        Bag(tmp_path / "bag")
+
+
+def test_topics_that_only_share_a_type_are_passed_over():
+    topics = {
+        "/front/image": IMAGE,
+        "/front/image/compressed": JPEG,
+        "/front/camera_info": "sensor_msgs/msg/CameraInfo",
+        "/driver_gaze/overlay": IMAGE,
+        "/gnss/fix": "sensor_msgs/msg/NavSatFix",
+        "/gnss/velocity": "geometry_msgs/msg/TwistWithCovarianceStamped",
+        "/cmd_vel": "geometry_msgs/msg/TwistStamped",
+        "/clicked_point": "geometry_msgs/msg/PointStamped",
+    }
+    assert find_topics(topics, {}) == {
+        "image": "/front/image",
+        "camera_info": "/front/camera_info",
+        "fix": "/gnss/fix",
+        "velocity": "/gnss/velocity",
+    }
+
+
+@pytest.mark.parametrize(("name", "count"), [("fix_ros1.bag", 12), ("fix_no_metadata.db3", 11)])
+def test_fixes_are_read_from_bags_that_ros_wrote(data, name, count):
+    assert len(readings(Bag(data / "bags" / name), Fix)) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "end"), [("images_ros1.bag", ""), ("compressed_ros1.bag", "/compressed")]
+)
+def test_several_cameras_are_named_and_one_can_be_chosen(data, name, end):
+    topic = f"/spot/camera/hand_color/image{end}"
+    with pytest.raises(InputError, match=f"several image topics: .*{topic}"):
+        Bag(data / "bags" / name)
+    bag = Bag(data / "bags" / name, {"image": topic})
+    assert len(readings(bag, Frame)) == bag.counts["image"] > 0
