@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 
 PACKAGE = "driver_gaze_ros"
+# For `python -m`, which would otherwise import from the working directory first: beside a clone,
+# it would take that folder for the package.
+SAFE_IMPORTS = {"PYTHONSAFEPATH": "1"}
 
 
 def share_dir() -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from driver_gaze_ros import networks
 from driver_gaze_ros.errors import DriverGazeError, ModelError
 from driver_gaze_ros.outputs import staged
-from driver_gaze_ros.paths import cache_dir
+from driver_gaze_ros.paths import SAFE_IMPORTS, cache_dir
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,9 @@ def cached_onnx(checkpoint: Path) -> Path:
         # In a process of its own, so that a node which then serves the model never holds torch.
         with staged(target, force=True) as draft:
             command = [sys.executable, "-m", __name__, str(checkpoint), str(draft)]
-            result = subprocess.run(command, capture_output=True, text=True)
+            result = subprocess.run(
+                command, capture_output=True, text=True, env=os.environ | SAFE_IMPORTS
+            )
             if result.returncode:
                 raise ModelError(result.stdout.strip() or _failure(checkpoint, result.stderr))
     return target

@@ -19,7 +19,7 @@ from driver_gaze_ros.nodes.environment import tuning
 from driver_gaze_ros.nodes.params_file import Values, read_params_file
 from driver_gaze_ros.nodes.process import Next, Process
 from driver_gaze_ros.nodes.settings import NODE_SETTINGS, GazeSettings, PlayerSettings, validated
-from driver_gaze_ros.paths import share_dir
+from driver_gaze_ros.paths import SAFE_IMPORTS, share_dir
 
 # An argument left empty takes its value from the params_file, or else the default named here.
 ARGUMENTS = {
@@ -141,7 +141,9 @@ def _prepare_replay(given: Mapping[str, str], values: dict[str, Values]) -> dict
 def _node(name: str, parameters: Values, shared: list[str]) -> Process:
     command = [sys.executable, "-m", f"driver_gaze_ros.nodes.{name}"]
     ending = Next.STOP_GRAPH if name == "player_node" else Next.RESTART
-    return Process(name, command, shared + _assignments(parameters), tuning(), ending)
+    return Process(
+        name, command, shared + _assignments(parameters), tuning() | SAFE_IMPORTS, ending
+    )
 
 
 def _assignments(parameters: Mapping[str, Any]) -> list[str]:

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -59,3 +60,12 @@ def test_nodes_do_not_outlive_a_launcher_that_is_killed():
         graph.process.kill()
         graph.process.wait()
         graph.until(lambda: not any(map(is_running, children.values())), check_alive=False)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs PYTHONSAFEPATH")
+def test_the_working_directory_is_not_imported_from(tmp_path, monkeypatch):
+    (tmp_path / "driver_gaze_ros").mkdir()
+    (tmp_path / "rclpy.py").write_text("raise SystemExit(78)")
+    monkeypatch.chdir(tmp_path)
+    with launched() as graph:
+        assert graph.until(lambda: graph.status("/map_node")).hardware_id == "driver_gaze"
