@@ -31,7 +31,6 @@ AGENTS = {
     "ra_without_either": [NO_SPEED, NO_COURSE],
     "ra_without_speed": [NO_SPEED],
     "ra_without_course": [NO_COURSE],
-    "full_frame_rnn": ["model.settings.full_frame=true"],
 }
 SIGMAS = (0.05, 0.1, 0.2, 0.3, 0.5)
 FLOORS = (0, 0.01, 0.1)

@@ -18,7 +18,7 @@ data:
 
 fit:
   epochs: 20  # the paper does not say
-  patience: 3
+  patience: 3  # watches the KLD of the mask about the point
   batch_size: 32
   optimiser: sgd
   momentum: 0.9
