@@ -16,8 +16,8 @@ data:
   every: 4
 
 fit:
-  epochs: 4
+  epochs: 2
   batch_size: 128
-  learning_rate: 0.008
+  learning_rate: 0.01
   weight_decay: 0.1
   cc_weight: 2.0

@@ -59,7 +59,7 @@ def evaluate(
     if json_path and html_path and json_path.resolve() == html_path.resolve():
         raise OutputError("--json and --html name the same file. Give each its own.")
     if html_path and not find_spec("matplotlib"):
-        raise SettingError("--html needs Matplotlib: pip install 'driver_gaze_ros[train]'.")
+        raise SettingError("--html needs Matplotlib. In the repository: pip install -e '.[train]'")
 
     from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.outputs import staged

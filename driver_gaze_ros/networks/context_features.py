@@ -13,6 +13,7 @@ Features = tuple[list[Tensor], list[Tensor]]  # even and odd, each (batch, n)
 
 _STEPS_BACK = [1, 2, 3, 4, 6, 8, 12, 16]
 _ROAD_POINTS = [1, 2, 3, 4, 6, 8, 12, 16, 24]
+_BEND_POINTS = [0, 1, 2, 3, 4, 6, 8, 10]
 _HEADWAYS_S = (1.0, 2.0, 4.0)
 _JUNCTION_BANDS_M = ((0.0, 7.0), (10.0, 7.0), (22.0, 10.0), (40.0, 15.0), (70.0, 25.0))
 _TIGHTEST_TURN_M = 5.0
@@ -23,8 +24,7 @@ def motion_features(motion: Tensor) -> Features:
     known, speeds, yaws, yaw_rates = motion.flip(1).unbind(-1)  # newest first
     speed = speeds[:, :1]
     speeds = torch.where(known > 0, speeds, speed)
-    steps = yaws[:, :-1] - yaws[:, 1:]
-    steps = steps - 2 * torch.pi * torch.round(steps / (2 * torch.pi))
+    steps = _wrap(yaws[:, :-1] - yaws[:, 1:])
     # The heading is a guess until the vehicle first moves, and a correction is not a turn.
     driven_m = (speeds[:, :-1].abs() + speeds[:, 1:].abs()) / (2 * MOTION_RATE_HZ)
     limits = known[:, 1:] * driven_m / _TIGHTEST_TURN_M
@@ -54,6 +54,15 @@ def road_features(road: Tensor, speed: Tensor) -> Features:
     return [known[:, [0, 6, 16]]], [_squash(b, 0.1) for b in (bearings[:, _ROAD_POINTS], *soon)]
 
 
+def bend_features(road: Tensor) -> Features:
+    """How the road itself turns at some distances, which no error in the heading disturbs."""
+    known, forward, left = road.unbind(-1)
+    directions = torch.atan2(left[:, 2:] - left[:, :-2], forward[:, 2:] - forward[:, :-2] + 1e-3)
+    turns = known[:, 4:] * _wrap(directions[:, 2:] - directions[:, :-2])
+    winding = [_squash(part.abs().sum(1, True), 0.2) - 1 for part in (turns[:, :4], turns[:, 4:10])]
+    return winding, [_squash(turns[:, _BEND_POINTS], 0.15)]
+
+
 def junction_features(junctions: Tensor) -> Features:
     """Whether any road joins on each side, in bands of distance. How many does not count."""
     known, distances_m, lefts, rights = junctions[..., None].unbind(-2)
@@ -61,6 +70,10 @@ def junction_features(junctions: Tensor) -> Features:
     near = known * torch.exp(-(((distances_m - centres_m) / widths_m) ** 2))
     left, right = ((near * roads.clamp(max=1)).amax(1) for roads in (lefts, rights))
     return [left + right], [left - right]
+
+
+def _wrap(angles: Tensor) -> Tensor:
+    return angles - 2 * torch.pi * torch.round(angles / (2 * torch.pi))
 
 
 def _squash(values: Tensor, scale: float) -> Tensor:

@@ -10,7 +10,7 @@ from driver_gaze_ros.networks.base import Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.networks.mean_prior import HALF_SPAN_DEG, MeanPrior, look_up
 
-_BOUND = 4.0  # nats, so that this expert's tail cannot outvote the scene's peak
+_BOUND = 5.0  # nats, so that this expert's tail cannot outvote the scene's peak
 _MIRROR_SHARE = 0.35  # under a half, because traffic keeps to one side
 _FIELDS = 5  # of each Gaussian: weight, then centre and width, across and down
 
@@ -26,7 +26,7 @@ class GlanceContext(Network):
         self,
         grid: Sequence[int] = (96, 54),
         width: int = 160,
-        gaussians: int = 10,
+        gaussians: int = 16,
         noise: float = 0.5,
         road: bool = True,
         junctions: bool = True,
@@ -92,6 +92,7 @@ class GlanceContext(Network):
         groups = [context_features.motion_features(motion)]
         if road is not None:
             groups.append(context_features.road_features(road, motion[:, -1:, 1]))
+            groups.append(context_features.bend_features(road))
         if junctions is not None and self.settings["junctions"]:
             groups.append(context_features.junction_features(junctions))
         even, odd = (torch.cat([x for group in groups for x in group[kind]], 1) for kind in (0, 1))

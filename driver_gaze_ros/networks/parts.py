@@ -38,7 +38,7 @@ def join_glance(scene: Path, context: Path) -> Path:
 def without_frames(checkpoint: Path) -> Path:
     """The checkpoint to run on a drive that has no video."""
     header = read_header(checkpoint)
-    if header.inputs.frame_size is None:
+    if not header.inputs.needs_frames:
         return checkpoint
     if header.architecture != "glance":
         raise ModelError(

@@ -119,9 +119,8 @@ class Serving:
             if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
                 health.warnings.append("Answers take longer than latency_budget_ms.")
             if self.feed.inputs.needs_context and not self.has_context:
-                health.warnings.append(
-                    "No fresh context from the map node: using the camera alone."
-                )
+                instead = "the patch is blank" if self.feed.inputs.patch else "going on without"
+                health.warnings.append(f"No fresh context from the map node: {instead}.")
         return health
 
 

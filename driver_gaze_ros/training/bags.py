@@ -27,9 +27,10 @@ logger = logging.getLogger(__name__)
 # The code that decides what a sample holds. A change to it must not be served from the cache.
 _SHAPING = (
     "streets/*.py",
-    *(f"inference/{name}.py" for name in ("bearings", "camera", "feed", "offline", "resize")),
-    *(f"drives/{name}.py" for name in ("gaussians", "images", "truth")),
-    *(f"training/{name}.py" for name in ("cache", "extract")),
+    "inference/*.py",
+    "drives/*.py",
+    "training/cache.py",
+    "training/extract.py",
 )
 _FINGERPRINT_BYTES = 16 << 20
 

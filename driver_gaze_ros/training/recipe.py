@@ -105,7 +105,10 @@ def _apply(override: str, tree: dict[str, Any]) -> None:
         tree = tree.setdefault(parent, {})
         if not isinstance(tree, dict):
             raise SettingError(f"Cannot set '{key}': '{parent}' has no keys under it.")
-    tree[leaf] = _parse(value, f"The value of {key}")
+    try:
+        tree[leaf] = yaml.safe_load(value)
+    except yaml.YAMLError:  # such as {bag}.osm
+        tree[leaf] = value
 
 
 def _section(kind: type[S], values: Any, prefix: str) -> S:

@@ -1,11 +1,9 @@
 """From a state dict that the SCOUT authors' code saved to our network."""
 
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from driver_gaze_ros.errors import ModelError
@@ -14,6 +12,7 @@ from driver_gaze_ros.networks.scout_plus.decoder import stack_taps
 from driver_gaze_ros.networks.scout_plus.map_decoder import fold
 from driver_gaze_ros.networks.scout_plus.network import ScoutPlus
 from driver_gaze_ros.networks.scout_plus.renaming import MLP_NAMES, rename
+from driver_gaze_ros.networks.weights import read_tensors
 
 _NAMES = {
     r"^backbone(_3d)?\.": "encoder.",
@@ -49,7 +48,7 @@ def find_weights(folder: Path, config: Mapping[str, Any]) -> Path:
 def import_network(config: Mapping[str, Any], path: Path) -> ScoutPlus:
     """The network that their parsed `config.yaml` describes, with every weight from `path`."""
     settings = settings_from(config)
-    theirs = _read_tensors(path)
+    theirs = read_tensors(path)
     try:
         network = ScoutPlus(**settings)
         network.load_state_dict(_convert(theirs, folded=not network.variant.scene))
@@ -59,22 +58,6 @@ def import_network(config: Mapping[str, Any], path: Path) -> ScoutPlus:
             f"{path} does not fit its config.yaml ({detail}). Use the two from the same run."
         ) from error
     return network.eval()
-
-
-def _read_tensors(path: Path) -> dict[str, Tensor]:
-    refusal = (
-        f"{path} is not a plain state dict: it is damaged, or holds objects that are unsafe to "
-        "load. Download it again, or save `model.state_dict()` alone."
-    )
-    try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, EOFError, LookupError, OSError, RuntimeError, ValueError):
-        raise ModelError(refusal) from None
-    if not isinstance(stored, dict) or not all(
-        isinstance(key, str) and isinstance(value, Tensor) for key, value in stored.items()
-    ):
-        raise ModelError(refusal)
-    return stored
 
 
 def _convert(theirs: Mapping[str, Tensor], folded: bool) -> dict[str, Tensor]:
