@@ -16,6 +16,19 @@
   </transport_descriptors>
   <participant profile_name="driver_gaze" is_default_profile="true">
     <rtps>
+      <!-- Nodes that start together can miss each other's first calls, and by default the next
+           comes three seconds later. -->
+      <builtin>
+        <discovery_config>
+          <initialAnnouncements>
+            <count>30</count>
+            <period>
+              <sec>0</sec>
+              <nanosec>150000000</nanosec>
+            </period>
+          </initialAnnouncements>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>driver_gaze_shm</transport_id>
         <transport_id>driver_gaze_udp</transport_id>
