@@ -119,7 +119,7 @@ def test_onnx_matches_eager(tmp_path, monkeypatch, variant):
     batch = noise(network, 1)
     sample = {name: tensor[0].numpy() for name, tensor in batch.items()}
     onnx = load_backend(tmp_path / "model", "onnx")(sample)
-    np.testing.assert_allclose(onnx, network(**batch)[0].exp().detach(), rtol=1e-3)
+    np.testing.assert_allclose(onnx["density"], network(**batch)[0].exp().detach(), rtol=1e-3)
 
 
 def test_it_exports_whole_with_no_mask_left_to_build():
