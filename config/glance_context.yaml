@@ -16,8 +16,8 @@ data:
   every: 4
 
 fit:
-  epochs: 2
-  batch_size: 128
+  epochs: 7
+  batch_size: 512
   learning_rate: 0.01
   weight_decay: 0.1
-  cc_weight: 2.0
+  cc_weight: 3.0

@@ -19,7 +19,14 @@ _JUNCTION_BANDS_M = ((0.0, 7.0), (10.0, 7.0), (22.0, 10.0), (40.0, 15.0), (70.0,
 _TIGHTEST_TURN_M = 5.0
 
 
-def motion_features(motion: Tensor) -> Features:
+def read(motion: Tensor, road: Tensor, junctions: Tensor) -> tuple[Tensor, Tensor]:
+    """The even and the odd features, each (batch, n) and of about unit size."""
+    groups = _motion(motion), _road(road, motion[:, -1:, 1]), _bend(road), _junction(junctions)
+    even, odd = (torch.cat([x for group in groups for x in group[kind]], 1) for kind in (0, 1))
+    return even, odd
+
+
+def _motion(motion: Tensor) -> Features:
     """Speed, and how speed and heading have changed over the last eight seconds."""
     known, speeds, yaws, yaw_rates = motion.flip(1).unbind(-1)  # newest first
     speed = speeds[:, :1]
@@ -40,7 +47,7 @@ def motion_features(motion: Tensor) -> Features:
     return even, [_squash(turned, 0.1), _squash(yaw_rates[:, :3], 0.05), _squash(curvature, 0.005)]
 
 
-def road_features(road: Tensor, speed: Tensor) -> Features:
+def _road(road: Tensor, speed: Tensor) -> Features:
     """The bearing of the road at some distances, and where the vehicle will soon be."""
     known, forward, left = road.unbind(-1)
     bearings = known * torch.atan2(left - left[:, :1], forward - forward[:, :1] + 1e-3)
@@ -54,7 +61,7 @@ def road_features(road: Tensor, speed: Tensor) -> Features:
     return [known[:, [0, 6, 16]]], [_squash(b, 0.1) for b in (bearings[:, _ROAD_POINTS], *soon)]
 
 
-def bend_features(road: Tensor) -> Features:
+def _bend(road: Tensor) -> Features:
     """How the road itself turns at some distances, which no error in the heading disturbs."""
     known, forward, left = road.unbind(-1)
     directions = torch.atan2(left[:, 2:] - left[:, :-2], forward[:, 2:] - forward[:, :-2] + 1e-3)
@@ -63,7 +70,7 @@ def bend_features(road: Tensor) -> Features:
     return winding, [_squash(turns[:, _BEND_POINTS], 0.15)]
 
 
-def junction_features(junctions: Tensor) -> Features:
+def _junction(junctions: Tensor) -> Features:
     """Whether any road joins on each side, in bands of distance. How many does not count."""
     known, distances_m, lefts, rights = junctions[..., None].unbind(-2)
     centres_m, widths_m = junctions.new_tensor(_JUNCTION_BANDS_M).T

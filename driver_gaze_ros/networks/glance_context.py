@@ -1,5 +1,6 @@
 """glance's context expert: how motion and the road ahead move gaze from its usual place."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import torch
@@ -11,13 +12,14 @@ from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.networks.mean_prior import HALF_SPAN_DEG, MeanPrior, look_up
 
 _BOUND = 5.0  # nats, so that this expert's tail cannot outvote the scene's peak
+_LEAST_RATIO = 0.05  # to the mean map, which keeps the logarithm finite
 _MIRROR_SHARE = 0.35  # under a half, because traffic keeps to one side
-_FIELDS = 5  # of each Gaussian: weight, then centre and width, across and down
+_FEATURE_NOISE = 0.5  # in training: three hours of driving hold few turns, and are soon memorised
 
 
 class GlanceContext(Network):
-    """A perceptron places a few Gaussians about straight ahead. Run alone, as on a drive without
-    video, it gives the mean map times their bounded ratio to it."""
+    """Perceptrons place Gaussians about straight ahead. Run alone, as on a drive without video,
+    it gives the mean map times their bounded ratio to it."""
 
     across_deg: Tensor
     down_deg: Tensor
@@ -25,33 +27,19 @@ class GlanceContext(Network):
     def __init__(
         self,
         grid: Sequence[int] = (96, 54),
-        width: int = 160,
+        members: int = 4,
+        width: int = 128,
         gaussians: int = 16,
-        noise: float = 0.5,
-        road: bool = True,
-        junctions: bool = True,
     ) -> None:
         super().__init__()
         self.usual = MeanPrior(grid)
-        self.settings = self.usual.settings | {"width": width, "gaussians": gaussians}
-        self.settings |= {"noise": noise, "road": road, "junctions": junctions}
-        self.inputs = Inputs(motion=True, road=road, bearings_grid=self.usual.inputs.bearings_grid)
+        sizes = {"members": members, "width": width, "gaussians": gaussians}
+        self.settings = self.usual.settings | sizes
+        self.inputs = Inputs(motion=True, road=True, bearings_grid=self.usual.inputs.bearings_grid)
         example = self.example_inputs()
         del example["bearings"]
-        self.perceptron = nn.Sequential(
-            nn.Linear(sum(kind.shape[1] for kind in self._features(**example)), width),
-            nn.SiLU(),
-            nn.Dropout(0.15),
-            nn.Linear(width, width),
-            nn.SiLU(),
-            nn.Dropout(0.15),
-            last := nn.Linear(width, _FIELDS * gaussians, bias=False),
-        )
-        last.weight.data *= 0.1
-        # A fan from left to right, with the broad and light ones at its ends.
-        side = torch.linspace(-1, 1, gaussians)
-        spread = 1.2 * side.abs()
-        self.fan = nn.Parameter(torch.stack([-spread, 2 * side**3, 0 * side, spread, spread / 2]))
+        features = sum(kind.shape[1] for kind in context_features.read(**example))
+        self.members = nn.ModuleList(_Member(features, width, gaussians) for _ in range(members))
         for name, half in zip(("across_deg", "down_deg"), HALF_SPAN_DEG, strict=True):
             self.register_buffer(name, torch.arange(-half, half + 1.0), persistent=False)
 
@@ -65,38 +53,58 @@ class GlanceContext(Network):
         """log p(context) − log p(mean map) as (batch, rows, columns); 0 without a fix."""
         return look_up(self._by_direction(**context), bearings)
 
-    def _by_direction(self, motion: Tensor, **road: Tensor) -> Tensor:
-        weight, across, down, wide, tall = self._gaussians(motion, **road)[..., None].unbind(1)
-        columns = _gaussian(self.across_deg, 6 * across, 2.9 + 1.7 * wide.exp())
-        rows = _gaussian(self.down_deg, 3 * down, 2.6 + 1.1 * tall.exp())
-        density = (weight.softmax(1) * rows).transpose(1, 2) @ columns
-        ratio = torch.log(density / self.usual.log_map.exp() + 0.05)
-        return motion[:, -1:, :1] * _BOUND * torch.tanh(ratio / _BOUND)
+    def _by_direction(self, motion: Tensor, road: Tensor, junctions: Tensor) -> Tensor:
+        weight, across, down, wide, tall = self._gaussians(motion, road, junctions).unbind(1)
+        columns = _gaussian(self.across_deg, across, wide)
+        rows = weight[..., None] * _gaussian(self.down_deg, down, tall)
+        ratio = (rows.transpose(1, 2) @ columns) / self.usual.log_map.exp()
+        has_fix = motion[:, -1:, :1]
+        return has_fix * _BOUND * torch.tanh(torch.log(ratio + _LEAST_RATIO) / _BOUND)
 
-    def _gaussians(self, motion: Tensor, **road: Tensor) -> Tensor:
-        """(batch, _FIELDS, gaussians). The answer is blended with its mirror image in a mirrored
-        world, so that each left bend teaches a right one too."""
-        if self.training and "junctions" in road:
-            road["junctions"] = _thinned(road["junctions"])
-        even, odd = self._features(motion, **road)
-        if self.training:
-            even, odd = (x + self.settings["noise"] * torch.randn_like(x) for x in (even, odd))
-        both = torch.cat([torch.cat([even, odd], 1), torch.cat([even, -odd], 1)])
-        seen, mirrored = self.perceptron(both).unflatten(1, self.fan.shape).chunk(2)
-        flip_across = seen.new_tensor([1, -1, 1, 1, 1])[:, None]
-        return self.fan + torch.lerp(seen, mirrored.flip(2) * flip_across, _MIRROR_SHARE)
+    def _gaussians(self, motion: Tensor, road: Tensor, junctions: Tensor) -> Tensor:
+        """All members' Gaussians together. In training each has a share of the batch to itself,
+        so that their errors differ and partly cancel."""
+        if not self.training:
+            even, odd = context_features.read(motion, road, junctions)
+            pooled = torch.cat([member(even, odd) for member in self.members], 2)
+            return torch.cat([pooled[:, :1] / len(self.members), pooled[:, 1:]], 1)
+        even, odd = (
+            (kind + _FEATURE_NOISE * torch.randn_like(kind)).tensor_split(len(self.members))
+            for kind in context_features.read(motion, road, _thinned(junctions))
+        )
+        return torch.cat(
+            [member(*own) for member, *own in zip(self.members, even, odd, strict=True)]
+        )
 
-    def _features(
-        self, motion: Tensor, road: Tensor | None = None, junctions: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        groups = [context_features.motion_features(motion)]
-        if road is not None:
-            groups.append(context_features.road_features(road, motion[:, -1:, 1]))
-            groups.append(context_features.bend_features(road))
-        if junctions is not None and self.settings["junctions"]:
-            groups.append(context_features.junction_features(junctions))
-        even, odd = (torch.cat([x for group in groups for x in group[kind]], 1) for kind in (0, 1))
-        return even, odd
+
+class _Member(nn.Module):
+    def __init__(self, features: int, width: int, gaussians: int) -> None:
+        super().__init__()
+        # A fan from left to right, with the broad and light ones at its ends.
+        side = torch.linspace(-1, 1, gaussians)
+        spread = 1.2 * side.abs()
+        self.fan = nn.Parameter(torch.stack([-spread, 2 * side**3, 0 * side, spread, spread / 2]))
+        self.perceptron = nn.Sequential(
+            *(nn.Linear(features, width), nn.SiLU(), nn.Dropout(0.1)),
+            *(nn.Linear(width, width), nn.SiLU(), nn.Dropout(0.1)),
+            last := nn.Linear(width, self.fan.numel(), bias=False),
+        )
+        last.weight.data *= 0.1
+
+    def forward(self, even: Tensor, odd: Tensor) -> Tensor:
+        """(batch, 5, gaussians): weight, then centre and deviation in degrees, across and down.
+
+        The answer is blended with its mirror image in a mirrored world, so that each left bend
+        teaches a right one too.
+        """
+        worlds = torch.stack([torch.cat([even, odd], 1), torch.cat([even, -odd], 1)])
+        seen, mirrored = self.perceptron(worlds).unflatten(2, self.fan.shape)
+        mirrored = mirrored.flip(2) * seen.new_tensor([1, -1, 1, 1, 1])[:, None]
+        placed = self.fan + torch.lerp(seen, mirrored, _MIRROR_SHARE)
+        weight, across, down, wide, tall = placed.unbind(1)
+        # No narrower than the blur of the truth.
+        deviations = 2.9 + 1.7 * wide.clamp(max=5).exp(), 2.6 + 1.1 * tall.clamp(max=5).exp()
+        return torch.stack([weight.softmax(1), 6 * across, 3 * down, *deviations], 1)
 
 
 def _thinned(junctions: Tensor) -> Tensor:
@@ -107,4 +115,5 @@ def _thinned(junctions: Tensor) -> Tensor:
 
 def _gaussian(at: Tensor, centre: Tensor, sigma: Tensor) -> Tensor:
     # Far tails are held up, because CPUs multiply subnormal floats slowly.
-    return torch.exp(-0.5 * ((at - centre) / sigma).square().clamp(max=50)) / (2.5066 * sigma)
+    squared = ((at - centre[..., None]) / sigma[..., None]).square().clamp(max=50)
+    return torch.exp(-squared / 2) / (math.sqrt(math.tau) * sigma[..., None])

@@ -10,6 +10,8 @@ from driver_gaze_ros.context import Floats
 from driver_gaze_ros.training.cache import CachedSamples
 from driver_gaze_ros.training.samples import Draw, Sample, Samples
 
+_SPREAD_KEPT = 0.8  # a few drives with far-off mounts inflate the deviation
+
 
 class Joined(Samples):
     def __init__(self, drives: Sequence[CachedSamples]) -> None:
@@ -37,7 +39,7 @@ class Remounted(Joined):
     def __init__(self, drives: Sequence[CachedSamples]) -> None:
         super().__init__(drives)
         centres = np.array([_usual_bearing(drive) for drive in self._drives])
-        self._offsets, self._spread = centres - centres.mean(0), centres.std(0)
+        self._offsets, self._spread = centres - centres.mean(0), _SPREAD_KEPT * centres.std(0)
 
     def __getitem__(self, draw: Draw) -> Sample:
         sample, (index, seed) = super().__getitem__(draw), draw
