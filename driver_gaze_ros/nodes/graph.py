@@ -5,11 +5,10 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from driver_gaze_ros.drives import topics
 from driver_gaze_ros.errors import MapError, SettingError, did_you_mean
@@ -105,8 +104,8 @@ def _parameters(given: Mapping[str, str]) -> dict[str, Values]:
     for name, node in _PARAMETER_OF.items():
         if name in given:
             values[node][name] = _flag(given, name) if name == "loop" else given[name]
-    if "rate" in given:
-        values["player_node"]["rate"] = yaml.safe_load(given["rate"])
+    with suppress(KeyError, ValueError):  # what is not a number is named below
+        values["player_node"]["rate"] = float(given["rate"])
     for node, parameters in values.items():
         sim_time = parameters.pop("use_sim_time", False)
         validated(NODE_SETTINGS[node], parameters)

@@ -47,7 +47,11 @@ def _sections(path: Path, name: str, tree: Any) -> list[tuple[str, Values]]:
             "See config/params.yaml."
         )
     if "ros__parameters" in tree:
-        return [(name.rpartition("/")[2], tree["ros__parameters"] or {})]
+        if not isinstance(section := tree["ros__parameters"] or {}, dict):
+            raise SettingError(
+                f"In {path}, write {name}'s parameters as 'name: value', one a line."
+            )
+        return [(name.rpartition("/")[2], section)]
     return [found for key, branch in tree.items() for found in _sections(path, str(key), branch)]
 
 

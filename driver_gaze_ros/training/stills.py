@@ -107,14 +107,15 @@ def read_stills(folder: Path, viewer: str) -> list[Still]:
     with table.open(newline="", encoding="utf-8-sig") as file:
         rows = csv.DictReader(file)
         try:
+            rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
             for row in rows:
                 point = np.asarray_chkfinite([float(row["x"]), float(row["y"])])
-                fixations[row["viewer"]][row["image"]].append(point)
-        except (KeyError, TypeError, ValueError) as error:
+                fixations[row["viewer"].strip().lower()][row["image"].strip()].append(point)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{table}, line {rows.line_num}: give image, viewer, and x and y as numbers."
             ) from error
-    if viewer not in fixations:
+    if (viewer := viewer.lower()) not in fixations:
         raise InputError(f"{table} has no viewer '{viewer}'. {did_you_mean(viewer, fixations)}")
     return [
         Still(name, _read_rgb(folder / name), np.array(points))

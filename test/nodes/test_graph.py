@@ -71,6 +71,7 @@ lidar_node: {ros__parameters: {threads: many}}
         ("/**: {ros__parameters: {fov_degs: 70.0}}", "Did you mean 'fov_deg'"),
         ("gaze_nod: {ros__parameters: {fov_deg: 70.0}}", "Did you mean 'gaze_node'"),
         ("gaze_node: {ros__parameters: {fov_deg: 700.0}}", "from 10 to 170"),
+        ("gaze_node: {ros__parameters: fov_deg=70}", "as 'name: value'"),
         ("gaze_node: {fov_deg: 70.0}", "ros__parameters"),
     ],
 )

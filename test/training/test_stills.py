@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -66,3 +67,11 @@ def test_a_bad_table_is_explained(tmp_path, row, message):
     (tmp_path / "fixations.csv").write_text(f"image,viewer,x,y\n{row}\n")
     with pytest.raises(InputError, match=message):
         read_stills(tmp_path, "driver")
+
+
+def test_case_and_stray_spaces_lose_no_fixation(tmp_path):
+    cv2.imwrite(tmp_path / "a.png", np.zeros((8, 8, 3), np.uint8))
+    (tmp_path / "fixations.csv").write_text(
+        "Image, Viewer, X, Y\na.png,driver,1,2\na.png, Driver ,3,4\n"
+    )
+    assert read_stills(tmp_path, "driver")[0].fixations.tolist() == [[1, 2], [3, 4]]
