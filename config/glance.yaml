@@ -23,3 +23,6 @@ fit:
   cc_weight: 1.0
   patience: 2
   precision: bf16-mixed  # on a CPU without bfloat16 instructions, 32-true is faster
+
+notes:
+  terms: Non-commercial, like the shipped context expert, unless trained with model.pretrained=false

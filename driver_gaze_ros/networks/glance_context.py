@@ -68,12 +68,12 @@ class GlanceContext(Network):
             even, odd = context_features.read(motion, road, junctions)
             pooled = torch.cat([member(even, odd) for member in self.members], 2)
             return torch.cat([pooled[:, :1] / len(self.members), pooled[:, 1:]], 1)
-        even, odd = (
+        evens, odds = (
             (kind + _FEATURE_NOISE * torch.randn_like(kind)).tensor_split(len(self.members))
             for kind in context_features.read(motion, road, _thinned(junctions))
         )
         return torch.cat(
-            [member(*own) for member, *own in zip(self.members, even, odd, strict=True)]
+            [member(*own) for member, *own in zip(self.members, evens, odds, strict=True)]
         )
 
 
