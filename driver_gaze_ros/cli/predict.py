@@ -48,6 +48,7 @@ def predict(
     from driver_gaze_ros.inference.offline import predictions
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.header import read_header
+    from driver_gaze_ros.networks.parts import without_frames
     from driver_gaze_ros.outputs import staged
     from driver_gaze_ros.streets.load import load_map
 
@@ -56,6 +57,8 @@ def predict(
     road_map = load_map(map_path) if map_path else None
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
+    if not drive.has_pixels:
+        checkpoint = without_frames(checkpoint)
     with staged(output, force=force) as draft:
         served = load_backend(checkpoint, backend, device)
         feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served.device)

@@ -114,7 +114,8 @@ class Bag:
         events = self._events(roles, pixels)
         if pixels and "classes" in self.annotations:
             events = _labelled(self._events((*(roles or self.topics), "classes"), pixels))
-        return Drive(events, self.counts.get(self.frame_role), self.notes)
+        has_pixels = pixels and "image" in self.topics
+        return Drive(events, self.counts.get(self.frame_role), self.notes, has_pixels)
 
     def _events(self, roles: Collection[str] | None, pixels: bool) -> Iterator[Event]:
         faults: list[InputError] = []

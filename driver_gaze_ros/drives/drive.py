@@ -91,6 +91,7 @@ class Drive:
     events: Iterator[Event]
     frame_count: int | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    has_pixels: bool = True  # or else its frames are `Tick`s
 
 
 def is_bag(path: Path) -> bool:

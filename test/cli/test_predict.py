@@ -5,7 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.drive import Drive, Tick, interleave
 from driver_gaze_ros.drives.video import Video, VideoWriter
+from driver_gaze_ros.inference.camera import Camera
 
 
 def rows(folder):
@@ -85,6 +88,16 @@ def test_attention_lies_on_a_real_ramp_that_bends_right(data, driver_gaze, tmp_p
     u, v = np.median([(row["u"], row["v"]) for row in rows(tmp_path)], axis=0)
     assert 650 < u < 1050  # straight ahead is at (607, 185)
     assert 140 < v < 230
+
+
+def test_a_bag_without_video_is_predicted_from_gps_alone(town, driver_gaze, tmp_path):
+    ticks = [Tick(stamp_s, (640, 360)) for stamp_s in town.drive.stamps_s[:30]]
+    events = interleave(ticks, town.drive.fixes(), camera=Camera.from_fov((640, 360), 90))
+    write_bag(Drive(events), tmp_path / "bag")
+    driver_gaze("predict", tmp_path / "bag", "-o", tmp_path / "out")
+    written = rows(tmp_path / "out")
+    assert len(written) == 30
+    assert (written[-1]["u"], written[-1]["v"]) == pytest.approx((320, 180), abs=25)
 
 
 def test_the_demo_records_the_live_graph(driver_gaze, tmp_path):
