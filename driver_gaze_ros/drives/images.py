@@ -103,7 +103,8 @@ def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     if pixels.itemsize == 1:
         return pixels
     # Sensors of 10, 12 or 14 bits often fill only the low end of a 16-bit word.
-    depth = next(bits for bits in (10, 12, 14, 16) if int(pixels.max()) < 1 << bits)
+    brightest = int(pixels.max())
+    depth = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
     return (pixels >> (depth - 8)).astype(np.uint8)
 
 

@@ -41,10 +41,7 @@ class MeanPrior(Network):
         self.log_map = log_normalise(mean.clamp_min(_FLOOR * mean.max()).log())
 
     def forward(self, bearings: Tensor) -> Tensor:
-        return log_normalise(self.at(bearings))
-
-    def at(self, bearings: Tensor) -> Tensor:
-        return look_up(self.log_map.expand(len(bearings), -1, -1), bearings)
+        return log_normalise(look_up(self.log_map.expand(len(bearings), -1, -1), bearings))
 
 
 def look_up(maps: Tensor, bearings: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import logging
-import os
 import re
 from collections.abc import Sequence
 from functools import reduce
@@ -20,7 +19,7 @@ from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.paths import cache_dir
 from driver_gaze_ros.training.cache import CachedSamples
 from driver_gaze_ros.training.joined import Joined, Remounted
-from driver_gaze_ros.training.samples import Source, Split
+from driver_gaze_ros.training.samples import Source, Split, local_path
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ class BagSource(Source):
 
     def _select(self, selection: str) -> list[Path]:
         """The bags for a list, between commas, of numbers, ranges of them, and name patterns."""
-        folder, bags = _path(self.folder), []
+        folder, bags = local_path(self.folder), []
         for item in filter(None, map(str.strip, selection.split(","))):
             if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", item):
                 wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
@@ -90,12 +89,12 @@ class BagSource(Source):
     def _map_for(self, bag: Path) -> Path | None:
         if not self.map:
             return None
-        if not (path := Path(str(_path(self.map)).replace("{bag}", str(bag)))).is_file():
+        if not (path := Path(str(local_path(self.map)).replace("{bag}", str(bag)))).is_file():
             raise MapError(f"There is no map at {path}. Check data.map.")
         return path
 
     def _cached(self, bag: Path, road_map: Path | None, inputs: Inputs) -> CachedSamples:
-        root = _path(self.cache) if self.cache else cache_dir() / "samples"
+        root = local_path(self.cache) if self.cache else cache_dir() / "samples"
         entry = root / f"{bag.name}-{self._key(bag, road_map, inputs)}"
         if not entry.exists():
             # Only here are bag and map libraries needed.
@@ -129,10 +128,6 @@ def _fingerprint(file: Path) -> bytes:
     """The size and the opening of a file: reading all of an hour's video would take minutes."""
     with file.open("rb") as stream:
         return b"%d" % file.stat().st_size + stream.read(_FINGERPRINT_BYTES)
-
-
-def _path(text: str) -> Path:
-    return Path(os.path.expandvars(text)).expanduser()
 
 
 def _provenance(

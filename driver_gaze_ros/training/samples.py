@@ -1,7 +1,9 @@
 """What the trainer asks of a source of data."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
@@ -11,6 +13,11 @@ from driver_gaze_ros.networks.header import Inputs
 
 Sample = dict[str, np.ndarray]  # the network's inputs by name, and `truth` (rows, columns)
 Draw = tuple[int, int | None]  # a sample's index, and the seed that varies it, if it may vary
+
+
+def local_path(text: str) -> Path:
+    """A recipe's path, with `~` and `$VARIABLES` expanded."""
+    return Path(os.path.expandvars(text)).expanduser()
 
 
 class Section(BaseModel):

@@ -1,7 +1,6 @@
 """Photographs of roads with the fixations of people who viewed them, as a source of samples."""
 
 import csv
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from driver_gaze_ros.errors import InputError, SettingError, did_you_mean
 from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.training.augment import random_look, random_view
-from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split
+from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split, local_path
 
 TRUTH_SIZE = (128, 96)  # width, height
 
@@ -43,7 +42,7 @@ class StillsSource(Source):
                 "Stills can train only a network that takes one frame and nothing else. "
                 "Change data.source or model.architecture."
             )
-        stills = read_stills(Path(os.path.expandvars(self.folder)).expanduser(), self.viewer)
+        stills = read_stills(local_path(self.folder), self.viewer)
         held_out = [] if self.fold is None else self.deal([s.name for s in stills])[self.fold]
         training, validation = (
             StillSamples(

@@ -8,6 +8,7 @@ import numpy as np
 
 from driver_gaze_ros.context import Floats
 from driver_gaze_ros.drives.drive import Fixations
+from driver_gaze_ros.inference.camera import rescale
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.resize import shrink
 
@@ -58,5 +59,5 @@ def _motion(flow: Floats | None, points: Floats, size: tuple[int, int]) -> Float
     if flow is None or not len(points):
         return 0.0
     cell_px = np.divide(size, FLOW_SIZE)
-    cells = ((points + 0.5) / cell_px - 0.5).astype(np.float32)
+    cells = rescale(points, size, FLOW_SIZE).astype(np.float32)
     return cv2.remap(flow, cells[None], None, cv2.INTER_LINEAR)[0] * cell_px  # type: ignore[call-overload]
