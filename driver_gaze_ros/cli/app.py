@@ -36,7 +36,7 @@ Topic = Annotated[
     str, typer.Option(help="Which one to read, if a bag has several.", metavar="TOPIC")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Backend = Annotated[str, typer.Option(help="auto, onnx or eager.")]
+Backend = Annotated[str, typer.Option(help="auto, onnx, onnx_int8, cuda, tensorrt or eager.")]
 Fov = Annotated[
     float,
     typer.Option(min=10, max=170, help="Horizontal degrees of view, if there is no CameraInfo."),

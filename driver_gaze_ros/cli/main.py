@@ -2,21 +2,15 @@
 
 import logging
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
-from driver_gaze_ros.cli import (  # noqa: F401
-    convert,
-    demo,
-    evaluate,
-    import_scout,
-    launch,
-    map,
-    match,
-    predict,
-    sharpen,
-    train,
-)
+from driver_gaze_ros import cli
 from driver_gaze_ros.cli.app import app, console
 from driver_gaze_ros.errors import DriverGazeError
+
+for module in iter_modules(cli.__path__):  # each adds its command to the app
+    import_module(f"{cli.__name__}.{module.name}")
 
 
 class _ConsoleHandler(logging.Handler):

@@ -41,6 +41,13 @@ class Network(nn.Module):
         """All that serving needs: `log_density`, and whatever else the network has to tell."""
         return {"log_density": self(**inputs)}
 
+    def fast_form(self, device: str) -> "Network":
+        """The same `outputs` for a batch of one, by less arithmetic on a "cpu" or "cuda" device.
+
+        It may take this network apart, and cannot be trained or saved.
+        """
+        return self
+
     def training_pass(
         self, truth: torch.Tensor, **inputs: torch.Tensor
     ) -> tuple[torch.Tensor, Losses]:

@@ -29,7 +29,7 @@ ARGUMENTS = {
     "velocity_topic": "TwistStamped or TwistWithCovarianceStamped, east-north-up (gps/vel).",
     "gaze_topic": "PointStamped: the measured gaze to replay from a bag (found by name).",
     "device": "auto, cpu, cuda or cuda:N (auto).",
-    "backend": "auto, onnx or eager (auto).",
+    "backend": "auto, onnx, onnx_int8, cuda, tensorrt or eager (auto).",
     "params_file": "A ROS 2 parameter file, such as config/params.yaml (none).",
     "namespace": "Goes before every node's name and every relative topic (none).",
     "use_sim_time": "Follow /clock, which a replay then publishes (false).",
