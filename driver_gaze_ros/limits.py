@@ -1,0 +1,15 @@
+"""How large an input may be. Each limit is far above real use, and is checked before the work."""
+
+from driver_gaze_ros.errors import InputError
+
+MAX_IMAGE_PIXELS = 64_000_000  # twice 8K video
+MAX_IMAGE_SIDE = 16_384
+
+
+def check_image_size(width: int, height: int, what: str) -> None:
+    """Refuse a picture by the size that its header claims, before memory is taken for it."""
+    if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE:
+        raise InputError(
+            f"{what} is {width}×{height} pixels, past the limit of "
+            f"{MAX_IMAGE_PIXELS // 10**6} megapixels and {MAX_IMAGE_SIDE:,} a side. Scale it down."
+        )
