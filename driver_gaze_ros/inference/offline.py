@@ -41,10 +41,18 @@ def views(
                     yield reading, view
 
 
-def predictions(
+def answers(
     drive: Drive, feed: Feed, backend: Backend, road_map: RoadMap | None, every: int = 1
-) -> Iterator[tuple[Frame | Tick, Outputs]]:
+) -> Iterator[tuple[Frame | Tick, View, Outputs]]:
+    """`views`, each with the network's outputs."""
     for frame, view in views(drive, feed, road_map, every):
         outputs = backend(feed.sample(view))
         feed.learn(view, outputs)
+        yield frame, view, outputs
+
+
+def predictions(
+    drive: Drive, feed: Feed, backend: Backend, road_map: RoadMap | None, every: int = 1
+) -> Iterator[tuple[Frame | Tick, Outputs]]:
+    for frame, _, outputs in answers(drive, feed, backend, road_map, every):
         yield frame, outputs
