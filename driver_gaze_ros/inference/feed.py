@@ -1,11 +1,11 @@
 """From frames and contexts to a network's inputs. Serving and training both go through here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from driver_gaze_ros.context import Context, Floats, Pixels
+from driver_gaze_ros.context import Context, Floats
 from driver_gaze_ros.drives.drive import Tick
 from driver_gaze_ros.errors import ModelError
 from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
@@ -32,7 +32,8 @@ class View:
 
 class Feed:
     """Remembers what a network needs of the recent past. Nothing stamped after a frame reaches
-    that frame's sample. `device` and `threads` are for the segmentation model, if there is one."""
+    that frame's sample. On a cuda `device`, clips are tensors there. The segmentation model, if
+    there is one, takes `device` and `threads` too."""
 
     def __init__(
         self,
@@ -44,9 +45,8 @@ class Feed:
         self.inputs, self.rig = inputs, rig or Rig()
         self.calibration: Camera | None = None
         self.straight_ahead = StraightAhead()
-        self._shapes = replace(inputs, video=None).shapes()
-        self._reel = inputs.video and Reel(inputs.video, device, threads)
-        self._clip: Timeline[Pixels] = Timeline(inputs.clip_length / inputs.clip_rate_hz)
+        self._reel = Reel(inputs, device, threads)
+        self._shapes = {n: s for n, s in inputs.shapes().items() if n not in self._reel.names}
         self._contexts: Timeline[Context] = Timeline(
             MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
         )
@@ -58,10 +58,7 @@ class Feed:
         """`clock_offset_s` is how far the camera's clock is ahead of the contexts'."""
         context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
         if isinstance(frame, Frame):
-            if self.inputs.frame_size:
-                self._clip.add(frame.stamp_s, frame.rgb(self.inputs.frame_size))
-            if self._reel:
-                self._reel.add(frame, context)
+            self._reel.add(frame, context)
         elif self.inputs.needs_frames:
             raise ModelError("The model needs camera frames. Use a drive with video.")
         return View(self.rig.camera(frame.size, self.calibration), context)
@@ -73,19 +70,14 @@ class Feed:
     def promise(self, view: View) -> Callable[[], Sample]:
         """`sample` with its slow parts put off: to be called later, on any one thread, or never."""
         sample = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._shapes.items()}
-        if "clip" in sample:
-            clip = self._clip.resample(self.inputs.clip_length, self.inputs.clip_rate_hz)
-            np.stack(clip, out=sample["clip"])
         if view.context:
             self._fill_context(sample, view.context)
         if grid := self.inputs.bearings_grid:
             sample["bearings"][:] = cell_angles(view.camera, grid) - self._ahead(view.camera)
             if self.rig.left_hand_traffic:
                 _mirror(sample)
-        if not self._reel:
-            return lambda: sample
-        frames = self._reel.clip()
-        return lambda: sample | {name: np.stack([f[name]() for f in frames]) for name in frames[0]}
+        clips = self._reel.promise()
+        return lambda: sample | clips()
 
     def learn(self, view: View, outputs: Outputs) -> None:
         """Let the scene expert, if the network has one, show where straight ahead is."""

@@ -1,7 +1,8 @@
-"""The recent frames as `Video` describes them, with what is worked out from each."""
+"""The recent frames as a network's `Inputs` describe them, with what is worked out from each."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -11,59 +12,82 @@ from driver_gaze_ros.errors import ModelError
 from driver_gaze_ros.inference.flow import flow_picture
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.segmenter import STRIDE, label_scores, load_segmenter
+from driver_gaze_ros.inference.store import store_on
 from driver_gaze_ros.inference.timeline import Timeline
-from driver_gaze_ros.networks.header import OWN_LABELS, Video
+from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, Video
 
 _LONGEST_FLOW_S = 0.5  # frames further apart have too little in common
 
-Layers = dict[str, Callable[[], np.ndarray]]  # one frame's row of each input
+Row = Callable[[], Any]  # one frame's part of one input
 
 
 class Reel:
     """Adding a frame only shrinks it. Its flow and classes are worked out when a clip first needs
     them, on the thread that asks, and kept for the clips that follow."""
 
-    def __init__(self, video: Video, device: str = "auto", threads: int | None = None) -> None:
-        self._video = video
-        self._frames: Timeline[Layers] = Timeline(video.length / video.rate_hz)
+    def __init__(self, inputs: Inputs, device: str = "auto", threads: int | None = None) -> None:
+        self._inputs, self._store = inputs, store_on(device)
+        self._timing: dict[str, tuple[int, float]] = {}  # each input's length and rate
         self._previous: Frame | None = None
         self._segment = None
-        if video.segmenter not in ("", OWN_LABELS):
-            self._segment = load_segmenter(video.segmenter, device, threads)
+        if inputs.frame_size:
+            self._timing["clip"] = inputs.clip_length, inputs.clip_rate_hz
+        if video := inputs.video:
+            self._timing |= dict.fromkeys(video.shapes(), (video.length, video.rate_hz))
+            if video.segmenter not in ("", OWN_LABELS):
+                self._segment = load_segmenter(video.segmenter, device, threads)
+        self._rows: dict[str, Timeline[Row]] = {
+            name: Timeline(length / rate_hz) for name, (length, rate_hz) in self._timing.items()
+        }
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._rows)
 
     def add(self, frame: Frame, context: Context | None) -> None:
-        video = self._video
-        small = Frame(frame.stamp_s, frame.rgb((video.size_px, video.size_px)))
-        layers: Layers = {}
+        rows = self._video_rows(self._inputs.video, frame, context) if self._inputs.video else {}
+        if size := self._inputs.frame_size:
+            small = self._store.shrink(frame, size)
+            rows["clip"] = lambda: small
+        for name, row in rows.items():
+            self._rows[name].add(frame.stamp_s, row)
+
+    def promise(self) -> Callable[[], dict[str, Any]]:
+        """The clips that end at the newest frame, to be put together later."""
+        clips = {name: rows.resample(*self._timing[name]) for name, rows in self._rows.items()}
+        return lambda: {n: self._store.stack([row() for row in clip]) for n, clip in clips.items()}
+
+    def _video_rows(self, video: Video, frame: Frame, context: Context | None) -> dict[str, Row]:
+        size, rows = (video.size_px, video.size_px), {}
+        if video.flow:  # which OpenCV works out, so the small frame is made on the CPU
+            frame_for_flow = Frame(frame.stamp_s, frame.rgb(size))
+            rows["flow"] = self._kept(_flow, self._previous or frame_for_flow, frame_for_flow)
+            self._previous = frame_for_flow
         if video.colour:
-            layers["video"] = small.rgb
-        if video.flow:
-            layers["flow"] = cache(partial(_flow, self._previous or small, small))
+            small = self._store.shrink(frame_for_flow if video.flow else frame, size)
+            rows["video"] = lambda: small
         if video.segmenter:
-            layers["classes"] = cache(self._classes(frame))
+            rows["classes"] = self._classes(frame, video.classes_px)
         if video.travel:
-            row = (1, context.speed_mps, context.yaw_rad) if context else (0, 0, 0)
-            layers["travel"] = partial(np.array, row, np.float32)
-        self._frames.add(frame.stamp_s, layers)
-        self._previous = small
+            travel = (1, context.speed_mps, context.yaw_rad) if context else (0, 0, 0)
+            rows["travel"] = self._kept(np.array, travel, np.float32)
+        return rows
 
-    def clip(self) -> list[Layers]:
-        """The frames that end at the newest, oldest first."""
-        return self._frames.resample(self._video.length, self._video.rate_hz)
-
-    def _classes(self, frame: Frame) -> Callable[[], Pixels]:
-        size_px = self._video.classes_px
+    def _classes(self, frame: Frame, size_px: int) -> Row:
         if self._segment:
-            return partial(self._segment, frame.rgb((STRIDE * size_px, STRIDE * size_px)))
+            return self._kept(self._segment, frame.rgb((STRIDE * size_px, STRIDE * size_px)))
         if isinstance(frame, LabelledFrame):
-            return partial(label_scores, frame.classes_png, size_px)
+            return self._kept(label_scores, frame.classes_png, size_px)
         raise ModelError(
             "The model reads a drive's own class labels, and these frames have none. Use a bag "
             "from `driver-gaze convert synthetic --classes`, or name a model as the segmenter."
         )
 
+    def _kept(self, work: Callable[..., np.ndarray], *arguments: Any) -> Row:
+        return cache(lambda: self._store.keep(work(*arguments)))
+
 
 def _flow(before: Frame, now: Frame) -> Pixels:
     if 0 < (interval_s := now.stamp_s - before.stamp_s) <= _LONGEST_FLOW_S:
-        return flow_picture(before.pixels, now.pixels, interval_s)
-    return np.full_like(now.pixels, 255)
+        return flow_picture(before.rgb(), now.rgb(), interval_s)
+    return np.full_like(now.rgb(), 255)

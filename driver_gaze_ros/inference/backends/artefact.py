@@ -1,0 +1,91 @@
+"""What a backend compiles from a checkpoint: cached, and checked against eager before each use."""
+
+import hashlib
+import logging
+import os
+import platform
+import subprocess
+import sys
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+
+from driver_gaze_ros import networks
+from driver_gaze_ros.errors import DriverGazeError, ModelError
+from driver_gaze_ros.inference.backends import self_check
+from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError
+from driver_gaze_ros.outputs import staged
+from driver_gaze_ros.paths import SAFE_IMPORTS, cache_dir
+
+EXIT_BAD_CHECKPOINT = 65
+
+logger = logging.getLogger(__name__)
+
+
+class Artefact:
+    def __init__(self, checkpoint: Path, backend: str, device: str) -> None:
+        self.checkpoint, self.backend, self.device = checkpoint, backend, device
+        self.precision = KINDS[backend].precision
+
+    @cached_property
+    def folder(self) -> Path:
+        """Named by the hardware, the libraries' versions, our code, and the checkpoint, which
+        holds the shapes and the weights."""
+        setting = platform.machine(), version("torch"), *self.module.depends_on(self.device)
+        digest = hashlib.sha256(repr(setting).encode())
+        for package in (networks.__file__, __file__):
+            for source in sorted(Path(package).parent.rglob("*.py")):
+                digest.update(source.read_bytes())
+        with self.checkpoint.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return cache_dir() / "backends" / f"{self.backend}-{digest.hexdigest()[:24]}"
+
+    @property
+    def module(self) -> ModuleType:
+        return import_module(f"{__package__}.{KINDS[self.backend].module}")
+
+    @property
+    def is_built(self) -> bool:
+        return self.folder.is_dir()
+
+    def build(self) -> None:
+        """In a process of its own, so that a node which serves ONNX never holds torch, and a
+        compiler that crashes takes nothing with it."""
+        logger.info("Preparing %s for %s. This happens once.", self.checkpoint.name, self.backend)
+        with staged(self.folder, force=True) as draft:
+            arguments = self.checkpoint, self.backend, self.device, draft
+            result = subprocess.run(
+                [sys.executable, "-m", f"{__package__}.build", *map(str, arguments)],
+                capture_output=True,
+                text=True,
+                env=os.environ | SAFE_IMPORTS,
+            )
+            if result.returncode == EXIT_BAD_CHECKPOINT:
+                raise ModelError(result.stdout.strip())
+            if result.returncode:
+                log = self.folder.with_suffix(".log")
+                log.write_text(result.stderr)
+                raise BackendError(
+                    f"The {self.backend} backend could not compile {self.checkpoint.name}. "
+                    f"The reason is in {log}."
+                )
+
+    def load(self, threads: int) -> Backend:
+        try:
+            backend = Backend(self.backend, self.device, threads, self.module.load(self, threads))
+            fault = self_check.fault(backend, self.folder)
+        except BackendError:
+            fault = "it gives no density"
+        except DriverGazeError:
+            raise
+        except Exception as error:  # each runtime has errors of its own
+            fault = " ".join(str(error).split())[:200]
+        if fault:
+            raise BackendError(
+                f"The {self.backend} backend failed its self-check on {self.checkpoint.name} "
+                f"({fault}). Build it again with `driver-gaze prepare --force`, or use another."
+            )
+        return backend

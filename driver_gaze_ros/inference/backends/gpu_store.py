@@ -1,0 +1,41 @@
+"""Shrinking frames and keeping clips on a GPU, so that each frame crosses to it once, as bytes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from driver_gaze_ros.inference.backends.gpu import upload
+from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.store import Store
+
+
+class GpuStore(Store):
+    def __init__(self, device: str) -> None:
+        self._device = device
+
+    def shrink(self, frame: Frame, size: tuple[int, int]) -> Tensor:
+        """The steps of `resize.shrink`, which the network was trained on, but for rounding."""
+        pixels = self.keep(np.atleast_3d(frame.pixels))
+        if frame.size != size:
+            factor = 1
+            while factor * 2 < max(frame.size[0] / size[0], frame.size[1] / size[1]):
+                factor *= 2
+            planes = pixels.permute(2, 0, 1)[None].float()
+            planes = F.interpolate(planes, (size[1] * factor, size[0] * factor), mode="bilinear")
+            pixels = F.avg_pool2d(planes, factor)[0].permute(1, 2, 0).round().byte()
+        return torch.stack([pixels[..., channel] for channel in _rgb_channels(frame)], 2)
+
+    def keep(self, array: np.ndarray) -> Tensor:
+        return upload(array, self._device)
+
+    def stack(self, rows: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(rows))
+
+
+def _rgb_channels(frame: Frame) -> list[int]:
+    """Which channels are red, green and blue: found by converting a pixel that numbers its own."""
+    numbered = np.arange(np.atleast_3d(frame.pixels).shape[2], dtype=np.uint8).reshape(1, 1, -1)
+    return Frame(0, numbered, frame.to_rgb).rgb()[0, 0].tolist()
