@@ -1,11 +1,16 @@
 """Writing results so that nothing is left half-written or overwritten by surprise."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from driver_gaze_ros.errors import OutputError
+
+_SCRATCH = ".partial-"
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextmanager
@@ -17,25 +22,62 @@ def staged(target: Path, *, force: bool = False) -> Iterator[Path]:
     """
     target = target.resolve()
     _refuse_to_replace(target, force)
-    target.parent.mkdir(parents=True, exist_ok=True)
     beside = target if target.is_dir() else target.parent
-    with TemporaryDirectory(prefix=".partial-", dir=beside) as scratch:
-        draft = Path(scratch, "new", target.name)
-        draft.parent.mkdir()
-        yield draft
-        if not target.is_dir():
-            draft.replace(target)
-        elif not draft.is_dir():
-            raise OutputError(f"{target} is a folder. Name a file to write.")
-        else:
-            for entry in draft.iterdir():
-                old = target / entry.name
-                if old.is_dir():
-                    old.replace(Path(scratch, f"old-{entry.name}"))
-                entry.replace(old)
+    try:
+        beside.mkdir(parents=True, exist_ok=True)
+        folder = TemporaryDirectory(prefix=_SCRATCH, dir=beside)
+    except OSError as error:
+        raise OutputError(f"Cannot write in {beside}: {error.strerror}. Choose another.") from error
+    try:
+        with folder as scratch:
+            draft = Path(scratch, "new", target.name)
+            draft.parent.mkdir()
+            yield draft
+            _flush(draft)
+            _refuse_to_replace(target, force)  # it may have appeared in the meantime
+            _publish(draft, target, aside=Path(scratch, "old"))
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OutputError(
+            f"{target} was not written: {error.strerror}. Make room, or choose another disk."
+        ) from error
 
 
 def _refuse_to_replace(target: Path, force: bool) -> None:
-    occupied = any(target.iterdir()) if target.is_dir() else target.exists()
+    if target.is_dir():
+        occupied = any(not entry.name.startswith(_SCRATCH) for entry in target.iterdir())
+    elif (occupied := target.exists()) and not target.is_file():
+        raise OutputError(f"{target} is a device or a pipe. Name a file or folder to write.")
     if occupied and not force:
         raise OutputError(f"{target} already exists. Choose another name, or pass --force.")
+
+
+def _flush(draft: Path) -> None:
+    """Without this, a power loss soon after the move could leave an empty file in place."""
+    for file in filter(Path.is_file, (draft, *draft.rglob("*"))):
+        with file.open("rb") as opened:
+            os.fsync(opened.fileno())
+
+
+def _publish(draft: Path, target: Path, aside: Path) -> None:
+    if target.exists() and target.is_dir() != draft.is_dir():
+        found, wanted = ("folder", "file") if target.is_dir() else ("file", "folder")
+        raise OutputError(f"{target} is a {found}. Name a {wanted} to write.")
+    if not target.is_dir():
+        draft.replace(target)
+        return
+    aside.mkdir()
+    names = [entry.name for entry in draft.iterdir()]
+    try:
+        for name in names:
+            if os.path.lexists(target / name):
+                (target / name).replace(aside / name)
+            (draft / name).replace(target / name)
+    except BaseException:  # even Ctrl-C must not leave a mix of two results
+        for name in names:
+            if not (draft / name).exists():
+                (target / name).replace(draft / name)
+            if os.path.lexists(aside / name):
+                (aside / name).replace(target / name)
+        raise
