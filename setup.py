@@ -20,7 +20,10 @@ setup(
         *((f"share/{PACKAGE}/{d}", glob(f"{d}/*.*")) for d in ("launch", "config", "models")),
     ],
     install_requires=[
+        "apsw>=3.42",
         "av>=14",
+        "lz4>=4",
+        "mcap>=1.3",
         "numpy>=1.26",
         "onnx>=1.17",
         "onnxruntime>=1.20",
@@ -38,6 +41,7 @@ setup(
         "timm>=1.0",
         "torch>=2.8",
         "typer>=0.15",
+        "zstandard>=0.19",
     ],
     extras_require={
         # Third-party builds of ROS 2 Jazzy for x86-64 Linux. Never install them over a real ROS.

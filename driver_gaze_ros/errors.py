@@ -20,6 +20,18 @@ class InputError(DriverGazeError):
     """A bag, video, track or message cannot be used."""
 
 
+class SeveralTopicsError(InputError):
+    """A bag has several topics for a role. How one is chosen depends on the command."""
+
+    def __init__(self, role: str, names: list[str]) -> None:
+        super().__init__(role, names)
+        self.role, self.names = role, names
+        self.mend = f"Name one with {role}_topic:=TOPIC."
+
+    def __str__(self) -> str:
+        return f"The bag has several {self.role} topics: {', '.join(self.names)}. {self.mend}"
+
+
 class SettingError(DriverGazeError):
     """An option, launch argument or recipe key is wrong."""
 

@@ -4,6 +4,7 @@ from driver_gaze_ros.errors import InputError
 
 MAX_IMAGE_PIXELS = 64_000_000  # twice 8K video
 MAX_IMAGE_SIDE = 16_384
+MAX_RECORD_BYTES = 1 << 30  # of one message or chunk in a bag
 
 
 def check_image_size(width: int, height: int, what: str) -> None:

@@ -1,7 +1,6 @@
 """`driver-gaze convert`"""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -185,11 +184,11 @@ def _write(
 
 
 def _run_numbers(text: str) -> set[int]:
+    from driver_gaze_ros.drives.runs import run_range
+
     runs: set[int] = set()
     for part in text.split(","):
-        ends = re.fullmatch(r"\s*(\d{1,3})\s*(?:-\s*(\d{1,3})\s*)?", part)
-        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else ()
-        if not span:
+        if not (numbers := run_range(part)):
             raise SettingError(f"--runs cannot take '{part}'. Write it like 1-34,47.")
-        runs.update(span)
+        runs.update(numbers)
     return runs

@@ -1,13 +1,16 @@
 """The entry point: gathers the commands and turns a user's mistake into one line."""
 
 import logging
+import signal
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
 
+from typer.main import get_group
+
 from driver_gaze_ros import cli
 from driver_gaze_ros.cli.app import app, console
-from driver_gaze_ros.errors import DriverGazeError
+from driver_gaze_ros.errors import DriverGazeError, SeveralTopicsError
 
 for module in iter_modules(cli.__path__):  # each adds its command to the app
     import_module(f"{cli.__name__}.{module.name}")
@@ -25,8 +28,21 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(_ConsoleHandler())
     logger.propagate = False
+    for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, which removes drafts
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="driver-gaze")
     except (DriverGazeError, OSError) as error:
+        if isinstance(error, SeveralTopicsError) and sys.argv[1] != "launch":
+            error.mend = _how_to_choose(error.role, command=sys.argv[1])
         console.print(f"Error: {error}", style="red")
         sys.exit(1)
+
+
+def _how_to_choose(role: str, command: str) -> str:
+    if command == "train":
+        return f"Name one with data.topics.{role}=TOPIC."
+    if any(option.name == f"{role}_topic" for option in get_group(app).commands[command].params):
+        return f"Name one with --{role}-topic."
+    return "This command takes a bag with one: leave the others out with `ros2 bag convert`."

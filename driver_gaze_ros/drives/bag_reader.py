@@ -1,14 +1,16 @@
 """Reading a ROS 2 or ROS 1 bag as a drive."""
 
 import logging
+import struct
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-from rosbags import rosbag1, rosbag2
+import zstandard
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
@@ -24,14 +26,19 @@ from driver_gaze_ros.drives.drive import (
     is_bag,
 )
 from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.storage.folder import find_parts, read_metadata
+from driver_gaze_ros.drives.storage.part import Part
+from driver_gaze_ros.drives.storage.records import Counts, Message
 from driver_gaze_ros.drives.topics import find_annotations, find_topics
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.limits import MAX_RECORD_BYTES, check_image_size
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
+_MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
 _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
     "image": to_frame,
     "camera_info": lambda message, _: messages.to_camera(message),
@@ -55,6 +62,7 @@ class Bag:
     """A bag's sensor topics by role (see `topics.TYPES`). `chosen` names any that are ambiguous.
 
     Those of `topics.ANNOTATIONS` are kept apart, and read only when their role is asked for.
+    `damage` tells a user of each file that is cut short or missing.
     """
 
     def __init__(self, path: Path, chosen: Mapping[str, str] | None = None) -> None:
@@ -62,20 +70,33 @@ class Bag:
             raise InputError(f"There is no bag at {path}. Check the path.")
         if not is_bag(path):
             raise InputError(
-                f"{path} is not a bag. Name a folder with a metadata.yaml, or an .mcap, .db3 or "
-                ".bag file; `driver-gaze convert video` makes a bag from a video."
+                f"{path} is not a bag. Name a bag's folder, or an .mcap, .db3 or .bag file; "
+                "`driver-gaze convert video` makes a bag from a video."
             )
         self.path = path
-        with self._open() as reader:
-            present = {
-                _absolute(name): info for name, info in reader.topics.items() if info.msgcount
-            }
-        self._type_of = {name: info.msgtype for name, info in present.items()}
+        metadata = read_metadata(path) if path.is_dir() else {}
+        self.notes = _notes(path, metadata)
+        files, missing = find_parts(path, metadata) if path.is_dir() else ([path], [])
+        self._parts = [Part(file) for file in files]
+        self.damage = [part.damage for part in self._parts if part.damage]
+        self.damage += [f"{path} lacks {name}, so the drive has a gap." for name in missing]
+        counts = sum((part.counts for part in self._parts), Counts())
+        if not counts:
+            cause = self.damage[0] if self.damage else f"{path} holds no message."
+            raise InputError(f"{cause} Is it a bag, and was it copied whole?")
+        for damage in self.damage:
+            logger.warning(damage)
+
+        # Where a name has several types, the commonest comes last and so wins.
+        self._type_of = {_absolute(t.name): t.type for t, _ in counts.most_common()[::-1]}
         self.topics = find_topics(self._type_of, chosen or {})
         self.annotations = find_annotations(self._type_of)
-        self.types: dict[str, str] = {r: present[n].msgtype for r, n in self.topics.items()}
-        self.counts: dict[str, int] = {r: present[n].msgcount for r, n in self.topics.items()}
-        self.notes = self._read_notes()
+        self.types = {role: self._type_of[name] for role, name in self.topics.items()}
+        self._recorded = [t for t in counts if t.type == self._type_of[_absolute(t.name)]]
+        self.counts = {
+            role: sum(counts[t] for t in self._recorded if _absolute(t.name) == name)
+            for role, name in self.topics.items()
+        }
 
     @property
     def name(self) -> str:
@@ -93,18 +114,17 @@ class Bag:
         if role not in self.topics:
             raise InputError(f"{self.path} has no {role} topic. Record one, or use another bag.")
 
+    def refuse_several(self, role: str) -> None:
+        """Stop if `role` has no topic only because it has several."""
+        find_topics(self._type_of, {role: ""} | self.topics)
+
     def serialised(
         self, roles: Collection[str] | None = None
     ) -> Iterator[tuple[float, str, bytes]]:
         """The time of recording, role and ROS 2 bytes of each message, in order."""
-        names = self.topics | self.annotations
-        role_of = {names[role]: role for role in roles or self.topics if role in names}
-        with self._open() as reader:
-            wanted = [c for c in reader.connections if _absolute(c.topic) in role_of]
-            for connection, time_ns, data in reader.messages(wanted) if wanted else ():
-                if isinstance(reader, rosbag1.Reader):
-                    data = typestore().ros1_to_cdr(data, connection.msgtype)
-                yield time_ns * 1e-9, role_of[_absolute(connection.topic)], bytes(data)
+        for role, message in self._messages(roles):
+            with suppress(*_MALFORMED):
+                yield message.time_ns * 1e-9, role, _cdr(message)
 
     def drive(self, roles: Collection[str] | None = None, *, pixels: bool = True) -> Drive:
         """A `Tick` stands for each frame if the bag has no images, or without `pixels`.
@@ -117,57 +137,76 @@ class Bag:
         has_pixels = pixels and "image" in self.topics
         return Drive(events, self.counts.get(self.frame_role), self.notes, has_pixels)
 
+    def _messages(self, roles: Collection[str] | None) -> Iterator[tuple[str, Message]]:
+        names = self.topics | self.annotations
+        wanted = {names[role]: role for role in roles or self.topics if role in names}
+        role_of = {t: role for t in self._recorded if (role := wanted.get(_absolute(t.name)))}
+        for part in self._parts:
+            for message in part.messages({topic.name for topic in role_of}):
+                if message.topic in role_of:
+                    yield role_of[message.topic], message
+
     def _events(self, roles: Collection[str] | None, pixels: bool) -> Iterator[Event]:
-        faults: list[InputError] = []
-        types = {r: self._type_of[name] for r, name in (self.topics | self.annotations).items()}
+        left_out: Counter[str] = Counter()
+        first_fault: dict[str, str] = {}
         size: tuple[int, int] | None = None
-        for arrival_s, role, data in self.serialised(roles):
-            message: Any = typestore().deserialize_cdr(data, types[role])
-            stamp_s = messages.stamp_of(message) or arrival_s
+        for role, stored in self._messages(roles):
+            arrival_s = stored.time_ns * 1e-9
             try:
+                message = _deserialise(stored)
+                stamp_s = messages.stamp_of(message) or arrival_s
                 if role == "image" and not pixels:
                     size = size or to_frame(message, stamp_s).size  # only the first is decoded
-                    reading: Reading | None = Tick(stamp_s, size)
+                    readings: list[Reading | None] = [Tick(stamp_s, size)]
                 else:
-                    reading = _READERS[role](message, stamp_s)
+                    readings = [_READERS[role](message, stamp_s)]
+                if role == self.frame_role == "camera_info":
+                    readings.append(_tick(message, stamp_s))
             except InputError as fault:
-                faults.append(fault.with_traceback(None))
+                left_out[role] += 1
+                first_fault.setdefault(role, str(fault))
                 continue
-            if reading is not None:
-                yield arrival_s, reading
-            if role == self.frame_role == "camera_info":
-                yield arrival_s, Tick(stamp_s, (message.width, message.height))
-        if faults and len(faults) == self.counts["image"]:
-            raise faults[0]
-        if faults:
-            logger.warning("Left out %d unreadable images. %s", len(faults), faults[0])
+            yield from ((arrival_s, reading) for reading in readings if reading is not None)
+        for role, count in left_out.items():
+            if role == self.frame_role and count == self.counts[role]:
+                raise InputError(first_fault[role])
+            logger.warning("Left out %d unreadable %s messages. %s", count, role, first_fault[role])
 
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        kind = (
-            rosbag1.Reader if self.path.suffix == ".bag" and self.path.is_file() else rosbag2.Reader
-        )
-        try:
-            with kind(self.path) as reader:
-                yield reader
-        except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
-            raise InputError(
-                f"{self.path} cannot be read as a bag: {error} If its recording was cut short, "
-                "try `ros2 bag reindex` or `mcap recover`."
-            ) from error
 
-    def _read_notes(self) -> dict[str, str]:
-        if not self.path.is_dir():
-            return {}
-        # This loader leaves every value as text, where others read a bare `no` as False.
-        metadata = yaml.load((self.path / "metadata.yaml").read_bytes(), yaml.BaseLoader)
-        custom = metadata["rosbag2_bagfile_information"].get("custom_data")
-        if not isinstance(custom, dict):
-            return {}
-        notes = {k.removeprefix(NOTE_PREFIX): v for k, v in custom.items() if NOTE_PREFIX in k}
-        if int(notes.pop("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-            raise InputError(f"{self.path} is from a later release. Upgrade driver_gaze_ros.")
-        return notes
+def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:
+    custom = metadata.get("custom_data")
+    if not isinstance(custom, dict):
+        return {}
+    notes = {k.removeprefix(NOTE_PREFIX): v for k, v in custom.items() if NOTE_PREFIX in k}
+    version = str(notes.pop("format_version", ""))
+    if version.isdecimal() and int(version) > FORMAT_VERSION:
+        raise InputError(f"{path} is from a later release. Upgrade driver_gaze_ros.")
+    return notes
+
+
+def _cdr(message: Message) -> bytes:
+    if message.topic.is_ros1:
+        return bytes(typestore().ros1_to_cdr(message.data, message.topic.type))
+    # Known by its first bytes, because the metadata.yaml that would say so may be lost.
+    if message.data.startswith(zstandard.FRAME_HEADER):
+        return zstandard.decompress(message.data, MAX_RECORD_BYTES)
+    return message.data
+
+
+def _deserialise(message: Message) -> Any:
+    try:
+        return typestore().deserialize_cdr(_cdr(message), message.topic.type)
+    except _MALFORMED as error:
+        topic = message.topic
+        raise InputError(f"A message on {topic.name} is not a whole {topic.type}.") from error
+
+
+def _tick(camera_info: Any, stamp_s: float) -> Tick:
+    size = camera_info.width, camera_info.height
+    if not min(size):
+        raise InputError("The bag has no images, and its CameraInfo gives no size for them.")
+    check_image_size(*size, "The CameraInfo's image")
+    return Tick(stamp_s, size)
 
 
 def _labelled(events: Iterator[Event]) -> Iterator[Event]:

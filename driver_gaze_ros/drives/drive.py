@@ -1,5 +1,6 @@
 """A drive from any source, as one stream of what the sensors said."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -12,6 +13,8 @@ from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.frame import Frame
 
 UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
+# Not hidden, like the "._" twins that macOS leaves on memory cards.
+BAG_FILE = re.compile(r"(?i)[^.].*\.(?P<format>mcap|db3|bag)(?:\.active|(?P<zstd>\.zstd?))?")
 
 
 class GazeCode(IntEnum):
@@ -95,7 +98,13 @@ class Drive:
 
 
 def is_bag(path: Path) -> bool:
-    return path.suffix in (".mcap", ".db3", ".bag") or (path / "metadata.yaml").is_file()
+    if path.is_dir():
+        return (path / "metadata.yaml").is_file() or bool(bag_files(path))
+    return bool(BAG_FILE.fullmatch(path.name))
+
+
+def bag_files(folder: Path) -> list[Path]:
+    return [file for file in folder.iterdir() if BAG_FILE.fullmatch(file.name) and file.is_file()]
 
 
 def interleave(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.errors import InputError, SeveralTopicsError
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -48,7 +48,10 @@ def candidates(role: str, topics: Mapping[str, str]) -> list[str]:
 
 
 def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, str]:
-    """The topic for each role that has one: the user's choice, or else the only one that fits."""
+    """The topic for each role that has one: the user's choice, or else the only one that fits.
+
+    Predictions need no gaze, so several gaze topics are an error only if `chosen` has that role.
+    """
     found: dict[str, str] = {}
     for role in CHOOSABLE:
         names = candidates(role, topics)
@@ -59,10 +62,8 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
                     f"The bag has no {role} topic {wanted}. It has: {', '.join(names) or 'none'}."
                 )
         elif len(names := _likeliest(role, names, found)) > 1:
-            raise InputError(
-                f"The bag has several {role} topics: {', '.join(names)}. "
-                f"Name one with {role}_topic:= in a launch, or --{role}-topic in a command."
-            )
+            if role != "gaze" or role in chosen:
+                raise SeveralTopicsError(role, names)
         elif names:
             found[role] = names[0]
     # A drive without video still has its CameraInfo, under the usual name.

@@ -49,6 +49,8 @@ class Truth:
 def read_truth(bag: Bag, grid: Size) -> Truth:
     """Truth on a grid of (width, height): the bag's own if it has any, else from its gaze."""
     role = next((r for r in ("truth_map", "fixations") if r in bag.annotations), "gaze")
+    if role == "gaze":
+        bag.refuse_several(role)
     if bag.notes.get("truth") == "none" or role not in bag.topics | bag.annotations:
         raise InputError(
             f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import logging
-import re
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -13,11 +12,13 @@ from pydantic import Field, PositiveInt
 
 import driver_gaze_ros
 from driver_gaze_ros.drives.drive import is_bag
+from driver_gaze_ros.drives.runs import run_range
 from driver_gaze_ros.errors import InputError, MapError, SettingError
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.paths import cache_dir
 from driver_gaze_ros.training.cache import CachedSamples
+from driver_gaze_ros.training.fingerprint import fingerprint
 from driver_gaze_ros.training.joined import Joined, Remounted
 from driver_gaze_ros.training.samples import Source, Split, local_path
 
@@ -28,10 +29,10 @@ _SHAPING = (
     "streets/*.py",
     "inference/*.py",
     "drives/*.py",
+    "drives/storage/*.py",
     "training/cache.py",
     "training/extract.py",
 )
-_FINGERPRINT_BYTES = 16 << 20
 
 
 class BagSource(Source):
@@ -74,8 +75,7 @@ class BagSource(Source):
         """The bags for a list, between commas, of numbers, ranges of them, and name patterns."""
         folder, bags = local_path(self.folder), []
         for item in filter(None, map(str.strip, selection.split(","))):
-            if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", item):
-                wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
+            if wanted := run_range(item):
                 found = [
                     p for p in folder.glob("*") if p.name.isdecimal() and int(p.name) in wanted
                 ]
@@ -120,14 +120,8 @@ class BagSource(Source):
             digest.update(source.read_bytes())
         files = sorted(bag.iterdir()) if bag.is_dir() else [bag]
         for file in filter(Path.is_file, [*files, *filter(None, [road_map])]):
-            digest.update(_fingerprint(file))
+            digest.update(fingerprint(file))
         return digest.hexdigest()[:16]
-
-
-def _fingerprint(file: Path) -> bytes:
-    """The size and the opening of a file: reading all of an hour's video would take minutes."""
-    with file.open("rb") as stream:
-        return b"%d" % file.stat().st_size + stream.read(_FINGERPRINT_BYTES)
 
 
 def _provenance(

@@ -10,6 +10,7 @@ from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.frame import Frame
 
 IMAGE, JPEG = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+POINT = "geometry_msgs/msg/PointStamped"
 
 
 def readings(bag, kind):
@@ -48,6 +49,14 @@ def test_topics_that_only_share_a_type_are_passed_over():
         "fix": "/gnss/fix",
         "velocity": "/gnss/velocity",
     }
+
+
+def test_several_gaze_topics_stop_only_those_who_read_gaze():
+    topics = {"/left/gaze": POINT, "/right/gaze": POINT, "/image": IMAGE}
+    assert find_topics(topics, {"image": ""}) == {"image": "/image"}
+    assert find_topics(topics, {"gaze": "left/gaze"})["gaze"] == "/left/gaze"
+    with pytest.raises(InputError, match="several gaze topics: /left/gaze, /right/gaze"):
+        find_topics(topics, {"gaze": ""})
 
 
 @pytest.mark.parametrize(("name", "count"), [("fix_ros1.bag", 12), ("fix_no_metadata.db3", 11)])

@@ -1,5 +1,7 @@
 """Training from bags, on synthetic drives."""
 
+import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from torch.utils.data import default_collate
 from driver_gaze_ros.context import PatchStyle
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.generated import write_synthetic
+from driver_gaze_ros.drives.runs import run_range
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.errors import DriverGazeError
 from driver_gaze_ros.inference.feed import Feed
@@ -21,7 +24,7 @@ from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import Inputs, read_header
 from driver_gaze_ros.paths import share_dir
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training import metrics
+from driver_gaze_ros.training import fingerprint, metrics
 from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
@@ -84,6 +87,30 @@ def test_a_changed_map_is_not_served_from_the_cache(drives, tmp_path):
     text = (drives / "01.osm").read_text()
     assert first_road("here.osm", text).any()
     assert not first_road("far.osm", text.replace('lat="4', 'lat="3')).any()
+
+
+@pytest.mark.parametrize("settled_s", [-1, 60])  # whether or not the first digest is remembered
+def test_an_edit_at_the_end_of_a_large_file_changes_its_key(tmp_path, monkeypatch, settled_s):
+    monkeypatch.setattr(fingerprint, "_SETTLED_S", settled_s)
+    path = tmp_path / "drive.mcap"
+    path.write_bytes(bytes(17 << 20))
+    before, written = fingerprint.fingerprint(path), path.stat()
+    assert fingerprint.fingerprint(path) == before == hashlib.sha256(bytes(17 << 20)).digest()
+    while path.stat().st_ctime_ns == written.st_ctime_ns:
+        path.write_bytes(bytes((17 << 20) - 1) + b"!")
+    os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
+    assert fingerprint.fingerprint(path) != before
+
+
+def test_run_ranges():
+    assert [run_range(text) for text in ("07", " 1 - 34", "0*")] == [
+        range(7, 8),
+        range(1, 35),
+        None,
+    ]
+    for text in ("34-1", "1-999999999"):
+        with pytest.raises(DriverGazeError, match="like 1-34"):
+            run_range(text)
 
 
 def test_bags_are_chosen_by_range_pattern_or_fold(drives):
