@@ -1,6 +1,6 @@
 """The monitor node's work, done on a recorded drive."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from driver_gaze_ros.drives.drive import Drive, Event, Gaze, Tick
@@ -17,23 +17,32 @@ MONITORED = (*SENSORS, "gaze")  # all that a verdict may depend on
 
 
 def monitored(
-    drive: Drive, feed: Feed, backend: Backend, road_map: RoadMap | None, every: int = 1
+    drive: Drive,
+    feed: Feed,
+    backend: Backend,
+    road_map: RoadMap | None,
+    every: int = 1,
+    on_verdict: Callable[[Verdict], None] = lambda verdict: None,
 ) -> Iterator[tuple[Frame | Tick, View, Outputs, Verdict]]:
-    """A verdict for the first frame and each `every`-th. Every gaze sample counts."""
-    monitor = Monitor()
-    drive = replace(drive, events=_overheard(drive.events, monitor))
-    for frame, view, outputs in answers(drive, feed, backend, road_map, every):
-        yield frame, view, outputs, monitor.update(frame.stamp_s, outputs["density"], view.camera)
+    """The first frame and each `every`-th. The frames between are judged too, by the last density,
+    and `on_verdict` is told of them all."""
+    monitor, clocks = Monitor(), ClockOffset()
+    answered: Frame | Tick | None = None
 
+    def overheard() -> Iterator[Event]:
+        for arrival_s, reading in drive.events:
+            yield arrival_s, reading
+            match reading:
+                case Gaze():
+                    clocks.see_receiver(reading.stamp_s, arrival_s)
+                    monitor.add_gaze(replace(reading, stamp_s=reading.stamp_s + clocks.offset_s))
+                case Frame() | Tick():
+                    clocks.see_camera(reading.stamp_s, arrival_s)
+                    if reading is not answered:
+                        on_verdict(monitor.advance(reading.stamp_s))
 
-def _overheard(events: Iterator[Event], monitor: Monitor) -> Iterator[Event]:
-    """The same events, with the gaze among them also given to `monitor` on the camera's clock."""
-    clocks = ClockOffset()
-    for arrival_s, reading in events:
-        match reading:
-            case Gaze():
-                clocks.see_receiver(reading.stamp_s, arrival_s)
-                monitor.add_gaze(replace(reading, stamp_s=reading.stamp_s + clocks.offset_s))
-            case Frame() | Tick():
-                clocks.see_camera(reading.stamp_s, arrival_s)
-        yield arrival_s, reading
+    heard = replace(drive, events=overheard())
+    for answered, view, outputs in answers(heard, feed, backend, road_map, every):
+        verdict = monitor.update(answered.stamp_s, outputs["density"], view.camera)
+        on_verdict(verdict)
+        yield answered, view, outputs, verdict
