@@ -1,0 +1,124 @@
+"""Each model on each backend of this machine: the time from a new 1080p frame to its density.
+
+On a server that has only the networks' libraries: `python -m driver_gaze_ros.bench.models`.
+"""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.bench.stand_ins import checkpoint_for, segmenter_in
+from driver_gaze_ros.drives.drive import LabelledFrame
+from driver_gaze_ros.inference.backends import Backend, load_backend
+from driver_gaze_ros.inference.backends.backend import KINDS, BackendError
+from driver_gaze_ros.inference.backends.choice import gpu_count, has_tensorrt
+from driver_gaze_ros.inference.backends.probe import probe
+from driver_gaze_ros.inference.backends.self_check import difference
+from driver_gaze_ros.inference.feed import Feed
+from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, read_header
+
+MODELS = ("glance", "scout_plus", "multi_branch_ra")
+_CAMERA = Inputs(frame_size=(1920, 1080), clip_length=4)
+_RATE_HZ = 25
+_ROUNDS, _ROUND_S = 5, 0.4
+_SEED = 1000  # neither the self-check's nor calibration's
+
+logger = logging.getLogger(__name__)
+
+
+class _Entrant:
+    """A backend with a feed of its own, as a node has them."""
+
+    def __init__(self, backend: Backend, inputs: Inputs, pictures: np.ndarray) -> None:
+        self.backend, self.times_ms = backend, list[float]()
+        self._feed = Feed(inputs, None, backend.device, backend.threads)
+        self._pictures, self._count = pictures, 0
+        self._labels = cv2.imencode(".png", pictures[0, ::4, ::4, 0] // 16)[1].ravel()
+        self._step()
+
+    def run_for(self, duration_s: float) -> None:
+        time.sleep(0.05)  # for the threads of the entrant before to fall idle
+        end_s = time.perf_counter() + duration_s
+        while (start_s := time.perf_counter()) < end_s:
+            self._step()
+            self.times_ms.append(1e3 * (time.perf_counter() - start_s))
+
+    def _step(self) -> None:
+        self._count += 1
+        pixels = self._pictures[self._count % len(self._pictures)]
+        stamp_s = self._count / _RATE_HZ
+        frame = LabelledFrame(stamp_s, pixels, cv2.COLOR_BGR2RGB, classes_png=self._labels)
+        self.backend(self._feed.sample(self._feed.add_frame(frame)))
+
+
+def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[str, Any]]:
+    """A row for each model, device and backend. With no `device`, the CPU and any GPU."""
+    devices = [device] if device else ["cpu", "cuda"] if gpu_count() else ["cpu"]
+    pictures = probe(_CAMERA, _SEED)["clip"]
+    for model in models:
+        with TemporaryDirectory() as folder:
+            checkpoint = checkpoint_for(model, Path(folder))
+            inputs = _offline(read_header(checkpoint).inputs, Path(folder))
+            for place in devices:
+                entrants = [_Entrant(b, inputs, pictures) for b in _backends(checkpoint, place)]
+                # In turns, so that a machine whose speed wanders treats all alike.
+                for _ in range(_ROUNDS):
+                    for entrant in entrants:
+                        entrant.run_for(_ROUND_S)
+                yield from _rows(model, inputs, entrants)
+                for entrant in entrants:
+                    entrant.backend.close()
+
+
+def _offline(inputs: Inputs, folder: Path) -> Inputs:
+    """The same, with a segmenter that needs no download."""
+    if not (inputs.video and inputs.video.segmenter):
+        return inputs
+    if find_spec("transformers"):
+        return inputs.with_segmenter(segmenter_in(folder))
+    logger.warning("Without transformers, the times leave out segmentation.")
+    return inputs.with_segmenter(OWN_LABELS)
+
+
+def _backends(checkpoint: Path, device: str) -> Iterator[Backend]:
+    """Eager first."""
+    yield load_backend(checkpoint, "eager", device)
+    for name, kind in KINDS.items():
+        if device.startswith(kind.device) and (name != "tensorrt" or has_tensorrt()):
+            try:
+                yield load_backend(checkpoint, name, device)
+            except BackendError as error:
+                logger.warning("%s", error)
+
+
+def _rows(model: str, inputs: Inputs, entrants: Sequence[_Entrant]) -> Iterator[dict[str, Any]]:
+    sample = probe(inputs, _SEED)
+    densities = [entrant.backend(sample)["density"] for entrant in entrants]
+    for entrant, density in zip(entrants, densities, strict=True):
+        backend, ms = entrant.backend, median(entrant.times_ms)
+        yield {
+            "model": model,
+            "backend": backend.name,
+            "precision": backend.precision,
+            "device": backend.device,
+            "threads": backend.threads,
+            "ms": ms,
+            "times_eager": median(entrants[0].times_ms) / ms,
+            "off_eager": difference(density, densities[0]),
+        }
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    for row in measure(sys.argv[1:] or MODELS, "cuda" if gpu_count() else "cpu"):
+        print(json.dumps(row), flush=True)

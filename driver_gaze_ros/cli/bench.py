@@ -1,0 +1,95 @@
+"""`driver-gaze bench`"""
+
+import json
+import platform
+from collections.abc import Iterable
+from contextlib import nullcontext
+from enum import Enum
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from driver_gaze_ros.cli import app as shared
+from driver_gaze_ros.cli.app import app, console
+
+
+class Part(str, Enum):
+    MODELS = "models"
+    COMMANDS = "commands"
+    LIVE = "live"
+
+
+@app.command()
+def bench(
+    parts: Annotated[
+        list[Part] | None, typer.Argument(help="What to time.", show_default="all")
+    ] = None,
+    json_path: Annotated[
+        Path | None, typer.Option("--json", dir_okay=False, help="Write every figure here.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="A name or checkpoint to time. Repeatable.", show_default="three"),
+    ] = None,
+    device: Annotated[
+        str, typer.Option(help="For the models: cpu, cuda or cuda:N.", show_default="all")
+    ] = "",
+    seconds: Annotated[int, typer.Option(min=2, max=600, help="For each live camera.")] = 10,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the synthetic inputs.")] = 1000,
+    force: shared.Force = False,
+) -> None:
+    """Time the models, the commands and the live graph, each beside a baseline."""
+    from driver_gaze_ros.bench import commands, live, models
+    from driver_gaze_ros.outputs import staged
+
+    measures = {
+        Part.MODELS: lambda: models.measure(model or models.MODELS, device),
+        Part.COMMANDS: lambda: commands.measure(seed),
+        Part.LIVE: lambda: live.measure(seed, seconds),
+    }
+    chosen = parts or list(Part)
+    if Part.LIVE in chosen and not find_spec("rclpy"):
+        console.print("ROS 2 is not available, so the live graph is left out.", style="yellow")
+        chosen.remove(Part.LIVE)
+    with staged(json_path, force=force) if json_path else nullcontext() as draft:
+        document: dict[str, Any] = {"machine": _machine()}
+        for part in chosen:
+            with console.status(f"Timing: {part.value}"):
+                document[part.value] = rows = list(measures[part]())
+            Console().print(_table(part.value, rows))
+        if draft:
+            draft.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def _machine() -> dict[str, Any]:
+    import cv2
+    import torch
+
+    return {
+        "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "cores": cv2.getNumberOfCPUs(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("torch", "onnxruntime")},
+    }
+
+
+def _table(title: str, rows: Iterable[dict[str, Any]]) -> Table:
+    table = Table(title=title)
+    for row in rows:
+        for name in list(row)[len(table.columns) :]:
+            table.add_column(name.replace("_", " "), overflow="fold")
+        table.add_row(*map(_cell, row.values()))
+    return table
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, float):
+        value = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    return Text(str(value))
