@@ -49,9 +49,11 @@ def load_checkpoint(path: Path) -> Network:
     try:
         network = ARCHITECTURES[name](**header.settings)
         network.load_state_dict(load_file(path))
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
         detail = " ".join(str(error).split())[:200]
         raise ModelError(f"{path} does not fit {name} ({detail}). {mend}") from error
     if network.inputs != header.inputs:
         raise ModelError(f"{path} names other inputs than {name} takes. {mend}")
+    if any(weights.isnan().any() for weights in network.parameters()):
+        raise ModelError(f"{path} has weights that are not numbers. Copy or train it again.")
     return network.eval()

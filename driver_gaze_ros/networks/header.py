@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M, ROAD_AHEAD_STEP_M, PatchStyle
 from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.limits import MAX_IMAGE_SIDE
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "driver_gaze_ros"
@@ -140,15 +141,32 @@ def read_header(path: Path) -> Header:
         raise ModelError(
             f"{path} is not a driver_gaze_ros checkpoint. Use one that `driver-gaze train` wrote."
         )
-    stored = json.loads(metadata[_METADATA_KEY])
-    if (version := stored.pop("format_version")) > FORMAT_VERSION:
+    try:
+        stored = json.loads(metadata[_METADATA_KEY])
+        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade driver_gaze_ros."
+            )
+        return _parse_header(stored)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ModelError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade driver_gaze_ros."
-        )
-    inputs: dict[str, Any] = {
+            f"{path} has a malformed header ({error!r}). Copy or train it again."
+        ) from error
+
+
+def _parse_header(stored: dict[str, Any]) -> Header:
+    fields: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("inputs").items()
     }
-    inputs["patch"] = inputs["patch"] and PatchStyle(**inputs["patch"])
-    inputs["video"] = inputs.get("video") and Video(**inputs["video"])
-    return Header(inputs=Inputs(**inputs), **stored)
+    fields["patch"] = fields["patch"] and PatchStyle(**fields["patch"])
+    fields["video"] = fields.get("video") and Video(**fields["video"])
+    header = Header(inputs=Inputs(**fields), **stored)
+    if list(map(type, (header.architecture, header.settings, header.notes))) != [str, dict, dict]:
+        raise TypeError("the architecture, settings or notes")
+    sides = [side for shape, _ in header.inputs.shapes().values() for side in shape]
+    if not all(isinstance(side, int) and 0 < side <= MAX_IMAGE_SIDE for side in sides):
+        raise ValueError("the size of an input")
+    if not header.inputs.clip_rate_hz > 0:
+        raise ValueError("the clip's rate")
+    return header

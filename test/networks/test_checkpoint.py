@@ -52,7 +52,49 @@ def test_a_missing_weight_is_never_left_random(saved, tmp_path):
         load_checkpoint(tmp_path / "bad")
 
 
-def test_a_truncated_file_is_refused(saved, tmp_path):
-    (tmp_path / "bad").write_bytes(saved[1].read_bytes()[:-100])
+@pytest.mark.parametrize("kept", [0, 5, 200, -100])
+def test_a_truncated_file_is_refused(saved, tmp_path, kept):
+    (tmp_path / "bad").write_bytes(saved[1].read_bytes()[:kept])
     with pytest.raises(ModelError, match="not a whole safetensors file"):
+        load_checkpoint(tmp_path / "bad")
+
+
+def test_a_foreign_file_is_refused(saved, tmp_path):
+    save_file(load_file(saved[1]), tmp_path / "foreign", {"format": "pt"})
+    with pytest.raises(ModelError, match="not a driver_gaze_ros checkpoint"):
+        read_header(tmp_path / "foreign")
+    torch.save(saved[0].state_dict(), tmp_path / "model.pt")
+    with pytest.raises(ModelError, match="not a whole safetensors file"):
+        read_header(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": 2, "more": 1', "version 2.*Upgrade"),
+        ('"format_version": 1', '"format_version": "1"', "malformed"),
+        ('"format_version": 1,', "", "malformed.*format_version"),
+        ("{", "[", "malformed"),
+        ('"inputs"', '"input"', "malformed.*inputs"),
+        ('"glance_scene"', "[]", "malformed.*architecture"),
+        ('{"data": "none"}', "null", "malformed.*notes"),
+        ('"patch": null', '"patch": {"colour": 1}', "malformed.*colour"),
+        ("[96, 64]", '"96x64"', "malformed"),
+        ("[96, 64]", "[96, -64]", "malformed.*size"),
+        ("[96, 64]", "[960000, 640000]", "malformed.*size"),
+        ('"clip_rate_hz": 25.0', '"clip_rate_hz": 0', "malformed.*rate"),
+    ],
+)
+def test_a_malformed_header_is_refused(saved, tmp_path, old, new, message):
+    metadata = {k: v.replace(old, new) for k, v in read_header(saved[1]).to_metadata().items()}
+    save_file({}, tmp_path / "bad", metadata)
+    with pytest.raises(ModelError, match=message):
+        read_header(tmp_path / "bad")
+
+
+def test_weights_that_are_not_numbers_are_refused(saved, tmp_path):
+    weights = load_file(saved[1])
+    weights["readout.at_8.1.weight"] = weights["readout.at_8.1.weight"] * torch.nan
+    save_file(weights, tmp_path / "bad", read_header(saved[1]).to_metadata())
+    with pytest.raises(ModelError, match="not numbers"):
         load_checkpoint(tmp_path / "bad")
