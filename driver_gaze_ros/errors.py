@@ -43,6 +43,6 @@ class OutputError(DriverGazeError):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest choice, or else all of them."""
     known = sorted(choices)
-    if nearest := get_close_matches(word, known, n=1):
+    if nearest := get_close_matches(word, known, 1) or get_close_matches(word.lower(), known, 1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(known)}."

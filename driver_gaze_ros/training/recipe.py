@@ -68,7 +68,26 @@ class Recipe(Section):
     notes: dict[str, JsonValue] = Field(default_factory=dict, exclude=True)
 
 
+class _Loader(yaml.SafeLoader):
+    """Without two of YAML's surprises: that a repeated key wins, and that 010 is 8."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in keys[:place]:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats '{key.value}'.")
+        return super().construct_mapping(node, deep)
+
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
+        return int(node.value) if node.value.isdecimal() else super().construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+
+
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    if not path.is_file():
+        raise SettingError(f"There is no recipe at {path}. Start from one in config/.")
     tree = _parse(path.read_bytes(), str(path))
     if not isinstance(tree, dict):
         raise SettingError(f"{path} is not a recipe. Start from one in config/.")
@@ -91,7 +110,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
 
 def _parse(text: str | bytes, origin: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise SettingError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from error
 
@@ -106,7 +125,7 @@ def _apply(override: str, tree: dict[str, Any]) -> None:
         if not isinstance(tree, dict):
             raise SettingError(f"Cannot set '{key}': '{parent}' has no keys under it.")
     try:
-        tree[leaf] = yaml.safe_load(value)
+        tree[leaf] = yaml.load(value, _Loader)
     except yaml.YAMLError:  # such as {bag}.osm
         tree[leaf] = value
 
@@ -131,6 +150,8 @@ def _check_keys(values: dict[str, Any], known: list[str], prefix: str) -> None:
 
 
 def _choose(choices: dict[str, T], name: Any, key: str) -> T:
+    if name is None:
+        raise SettingError(f"The recipe needs {key}. Choose from: {', '.join(sorted(choices))}.")
     if str(name) not in choices:
         raise SettingError(f"Unknown {key} '{name}'. {did_you_mean(str(name), choices)}")
     return choices[name]

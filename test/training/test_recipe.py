@@ -32,3 +32,12 @@ def test_overrides_reach_any_depth_and_take_their_types(recipe_file):
 def test_a_mistake_is_named_with_its_mend(recipe_file, override, message):
     with pytest.raises(SettingError, match=message):
         load_recipe(recipe_file, [override])
+
+
+def test_yaml_springs_no_surprises(recipe_file, tmp_path):
+    assert load_recipe(recipe_file, ["seed=010"]).seed == 10
+    (tmp_path / "twice.yaml").write_text(recipe_file.read_text() + "\nfit:\n  epochs: 3\n")
+    with pytest.raises(SettingError, match=r"line \d+ repeats 'fit'"):
+        load_recipe(tmp_path / "twice.yaml")
+    with pytest.raises(SettingError, match="no recipe at"):
+        load_recipe(tmp_path / "absent.yaml")

@@ -24,8 +24,11 @@ def read_labels(path: Path, kmh_per_unit: float = 1.0) -> dict[int, dict[str, st
     try:
         book = CalamineWorkbook.from_path(path)
         header, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+        header = [str(cell).strip().lower() for cell in header]
         if missing := [name for name in _COLUMNS if name not in header]:
             raise ValueError(f"it has no column '{missing[0]}'")
+        if not any(map(any, rows)):
+            raise ValueError("it has no rows")
         columns = [header.index(name) for name in _COLUMNS]
         return _label([[str(row[i]) for i in columns] for row in rows if any(row)], kmh_per_unit)
     except (CalamineError, OSError, ValueError) as error:
@@ -58,6 +61,8 @@ def _label(rows: list[list[str]], kmh_per_unit: float) -> dict[int, dict[str, st
             "left_out": "u_turn" if frame < left_out_until else "no",
         }
         if context.strip():
+            if ";" not in context:
+                raise ValueError(f"frame {frame} has the context {context!r}, without a priority")
             kind, priority, first, *_ = *map(_name, context.split(";")), ""
             crossing = {"crossing": _CROSSINGS.get(kind, kind), "priority": priority}
             start = int(first) if first else frame - APPROACH_FRAMES + 1
