@@ -48,7 +48,9 @@ def fetch(
     radius: Annotated[
         float, typer.Option(min=10, max=25_000, help="Metres around the point or the track.")
     ] = 500.0,
-    timeout: Annotated[float, typer.Option(min=0, help="Seconds before giving up.")] = 180.0,
+    timeout: Annotated[
+        float, typer.Option(min=0, max=3600, help="Seconds before giving up.")
+    ] = 180.0,
     overpass_url: Annotated[str | None, typer.Option(help="Your own Overpass server.")] = None,
     nominatim_url: Annotated[str | None, typer.Option(help="Your own Nominatim server.")] = None,
     force: Force = False,

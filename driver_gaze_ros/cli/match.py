@@ -21,12 +21,15 @@ def match(
 ) -> None:
     """Place each fix of a track on its road, as the vehicle would: knowing no later fix."""
     from driver_gaze_ros.drives.tracks import read_track
+    from driver_gaze_ros.streets.coverage import coverage_warning
     from driver_gaze_ros.streets.load import load_map
     from driver_gaze_ros.streets.tracker import Tracker
 
     with staged(output, force=force) as draft, draft.open("w", newline="") as file:
-        fixes = read_track(track)
-        tracker = Tracker(load_map(map_path))
+        fixes, road_map = read_track(track), load_map(map_path)
+        if warning := coverage_warning(road_map, fixes):
+            console.print(warning, style="yellow")
+        tracker = Tracker(road_map)
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         on_road = 0
@@ -40,5 +43,3 @@ def match(
                 writer.writerow((fix.stamp_s, *place, int(now.on_road)))
                 on_road += now.on_road
     console.print(f"Wrote {output}: {on_road} of {len(fixes)} fixes are on a road.")
-    if not on_road:
-        console.print(*tracker.warnings(), style="yellow")

@@ -63,7 +63,7 @@ def _footage(path: Path) -> tuple[int | None, Callable[[float, float | None], It
         shown = (file for file in path.iterdir() if not file.name.startswith("."))
         files = sorted((f for f in shown if f.suffix.lower() in PICTURE_SUFFIXES), key=_by_number)
         if not files:
-            raise InputError(f"{path} holds neither pictures nor a bag's metadata.yaml.")
+            raise InputError(f"{path} holds neither pictures nor a bag.")
     elif path.suffix.lower() in PICTURE_SUFFIXES:
         files = [path]
     else:

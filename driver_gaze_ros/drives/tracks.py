@@ -1,17 +1,22 @@
 """GPS tracks, from CSV and GPX files as loggers and spreadsheets save them."""
 
 import csv
+import io
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from driver_gaze_ros.context import Fix
 from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.limits import MAX_TRACK_FIXES, MAX_TRACK_MB
 
-MAX_FILE_MB = 200
 MAX_TITLE_LINES = 50
 
 # The names that each column goes by, best first, without case, punctuation or a unit.
@@ -24,6 +29,10 @@ _NAMES = {
 _SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _QUALIFIERS = {*_SECONDS_PER, "sec", "deg", "degrees", "dd", "gps", "unix", "iso", "utc", "field"}
 _LATEST_EPOCH_S = 1e11  # beyond any date in seconds, and before 1974 in milliseconds
+_DAY_S = 86_400
+_NO_POSITION = ("nan", "n/a", "na", "null", "none")
+_IMPOSSIBLE_MPS = 300
+_METRES_PER_DEGREE = 111_000
 _DATE_TIME = re.compile(
     r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T\s]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)"
     r"\s*(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?",
@@ -46,38 +55,74 @@ def read_track(path: Path) -> list[Fix]:
     no zone.
     """
     try:
-        if path.stat().st_size > MAX_FILE_MB * 1e6:
-            raise ValueError(f"it is over {MAX_FILE_MB} MB. Split it into several tracks")
-        rows = _gpx_rows(path) if path.suffix.lower() == ".gpx" else _csv_rows(path)
-        fixes = [_fix(row) for row in rows if row.lat or row.lon]
-        if not fixes:
-            raise ValueError("it holds no positions")
-        if fixes[-1].stamp_s < fixes[0].stamp_s == max(fix.stamp_s for fix in fixes):
-            raise ValueError("its times run backward. Sort it by time, earliest first")
+        if path.stat().st_size > MAX_TRACK_MB * 1e6:
+            raise ValueError(f"it is over {MAX_TRACK_MB} MB. Split it into several tracks")
+        data, is_gpx = path.read_bytes(), path.suffix.lower() == ".gpx"
+        marks = (b"<trkpt",) if is_gpx else (b"\n", b"\r")
+        if max(map(data.count, marks)) > MAX_TRACK_FIXES:
+            raise ValueError(f"it has over {MAX_TRACK_FIXES:,} rows. Split it into several tracks")
+        fixes = list(_fixes(_gpx_rows(data) if is_gpx else _csv_rows(data)))
+        _check_times(fixes)
     except OSError as error:
         raise InputError(f"Cannot read the track {path}: {error.strerror}.") from None
-    except (ValueError, csv.Error, ElementTree.ParseError) as error:
+    except (ValueError, LookupError, csv.Error, ElementTree.ParseError) as error:
         raise InputError(f"Cannot read the track {path}: {error}.") from None
     return fixes
 
 
-def _gpx_rows(path: Path) -> Iterator[_Row]:
-    for number, point in enumerate(ElementTree.parse(path).iterfind(".//{*}trkpt"), start=1):
+def _fixes(rows: Iterator[_Row]) -> Iterator[Fix]:
+    days, before_s = 0, 0.0
+    for row in (row for row in rows if row.lat or row.lon):
+        fix = _fix(row)
+        if re.match(r"\d\d?:", row.time):  # a time of day, which starts again at midnight
+            days += fix.stamp_s < before_s - _DAY_S / 2
+            before_s, fix = fix.stamp_s, replace(fix, stamp_s=fix.stamp_s + days * _DAY_S)
+        yield fix
+
+
+def _check_times(fixes: list[Fix]) -> None:
+    if not fixes:
+        raise ValueError("it holds no positions")
+    stamps_s = [fix.stamp_s for fix in fixes]
+    if stamps_s[-1] < stamps_s[0] == max(stamps_s):
+        raise ValueError("its times run backward. Sort it by time, earliest first")
+    # Spreadsheets round long numbers, and write dates as days. Either would pass for seconds.
+    steps_m = [_step_m(*pair) for pair in pairwise(fixes)]
+    steps_m = [step_m for step_m in steps_m if math.isfinite(step_m)]
+    span_s = max(stamps_s) - min(stamps_s)
+    if len(steps_m) >= 10 and median(steps_m) * len(steps_m) > _IMPOSSIBLE_MPS * span_s:
+        raise ValueError(
+            f"its times span {span_s:.3g} s, too little for its distance. Save them as seconds "
+            "or dates with all their digits, not as days or like 1.72E+09"
+        )
+
+
+def _step_m(start: Fix, end: Fix) -> float:
+    east_deg = (end.lon - start.lon) * math.cos(math.radians(start.lat))
+    return math.hypot(end.lat - start.lat, east_deg) * _METRES_PER_DEGREE
+
+
+def _gpx_rows(data: bytes) -> Iterator[_Row]:
+    ended = (element for _, element in ElementTree.iterparse(io.BytesIO(data)))
+    points = (element for element in ended if element.tag.rpartition("}")[2] == "trkpt")
+    for number, point in enumerate(points, start=1):
         time = point.findtext("{*}time", "").strip()
         yield _Row(f"track point {number}", time, point.get("lat", ""), point.get("lon", ""))
+        point.clear()
 
 
-def _csv_rows(path: Path) -> Iterator[_Row]:
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+def _csv_rows(data: bytes) -> Iterator[_Row]:
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace")
     top, delimiter, header, columns = _find_header(lines)
     unit_s = next(
         (_SECONDS_PER[w] for w in _words(header[columns["time"]]) if w in _SECONDS_PER), None
     )
-    reader = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         number, cells = top + 1 + reader.line_num, [cell.strip() for cell in row]
         is_comment = len(cells) < len(header) and "".join(cells).startswith("#")
-        if not any(cells) or cells == header or is_comment:
+        is_units = reader.line_num == 1 and not re.search(r"\d", "".join(cells))
+        if not any(cells) or cells == header or is_comment or is_units:
             continue
         if any(cells[len(header) :]) or len(cells) <= max(columns.values()):
             raise ValueError(
@@ -90,9 +135,9 @@ def _csv_rows(path: Path) -> Iterator[_Row]:
         yield _Row(f"line {number}", time, cells[columns["lat"]], cells[columns["lon"]], unit_s)
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str], dict[str, int]]:
+def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str], dict[str, int]]:
     """The header's line, separator and cells, and the column of each of `_NAMES` that it has."""
-    for top, line in enumerate(lines[:MAX_TITLE_LINES]):
+    for top, line in enumerate(islice(lines, MAX_TITLE_LINES)):
         for delimiter in ",;\t| ":
             (row,) = csv.reader([line.lstrip("#% ")], delimiter=delimiter, skipinitialspace=True)
             header = [cell.strip() for cell in row]
@@ -139,8 +184,8 @@ def _number(text: str) -> float | None:
 
 
 def _degrees(text: str, name: str, limit: float, hemispheres: str) -> float:
-    if text.lower() == "nan":  # a receiver's word for no fix
-        return float(text)
+    if text.lower() in _NO_POSITION:
+        return math.nan
     value = _number(text.upper().strip(f"{hemispheres}° "))
     if value is None or abs(value) > limit:
         raise ValueError(f"'{text}' is not a {name} in decimal degrees, within ±{limit}")

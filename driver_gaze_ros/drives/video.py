@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import ExitStack
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -14,8 +15,12 @@ from driver_gaze_ros.context import Pixels
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.resize import shrink
+from driver_gaze_ros.limits import MAX_IMAGE_PIXELS, check_image_size
 
 logger = logging.getLogger(__name__)
+
+_SMALL_ENOUGH = {"max_pixels": str(MAX_IMAGE_PIXELS)}  # FFmpeg checks it before each decoding
+_SLACK_S = 0.5  # by which a whole video may end before its file says
 
 
 class Video:
@@ -38,6 +43,8 @@ class Video:
         """Every `stride`th, from `start_s` on. `rate_hz` and `size` override the file's own."""
         first_s = None
         for index, picture in islice(enumerate(self._pictures()), 0, None, stride):
+            if picture is None:
+                continue
             if rate_hz or picture.time is None:
                 time_s = index / (rate_hz or self.rate_hz)
             else:
@@ -51,15 +58,32 @@ class Video:
         if first_s is None:
             raise InputError(f"No frame of {self.path} can be decoded. Is the file whole?")
 
-    def _pictures(self) -> Iterator[av.VideoFrame]:
-        damaged = 0
+    def _pictures(self) -> Iterator[av.VideoFrame | None]:
+        """None stands for a damaged frame, so that those after it keep their numbers."""
+        damaged, whole, end_s = 0, 0, 0.0
         with self._open() as container:
-            for packet in container.demux(container.streams.video[0]):
+            stream = container.streams.video[0]
+            stream.codec_context.options = dict(_SMALL_ENOUGH)
+            start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+            length_s = _length_s(container)
+            for packet in _packets(container):
                 try:
-                    yield from packet.decode()  # type: ignore[misc]
-                except av.InvalidDataError:
+                    pictures = stream.decode(packet)
+                except av.FFmpegError:
                     damaged += 1
-        if damaged:
+                    yield None
+                    continue
+                for picture in pictures:
+                    whole += 1
+                    shown_s = float(picture.duration * (picture.time_base or 0))
+                    end_s = max(end_s, (picture.time or 0) - start_s + shown_s)
+                    yield picture
+        if whole and end_s < length_s - _SLACK_S:
+            logger.warning(
+                "%s is cut short: its first %.1f s of %.1f s can be read, and are used.",
+                *(self.path, end_s, length_s),
+            )
+        elif whole and damaged:
             logger.warning("Left out %d damaged frames of %s.", damaged, self.path)
 
     def _open(self) -> av.container.InputContainer:
@@ -67,13 +91,39 @@ class Video:
             raise InputError(f"There is no video at {self.path}. Check the path.")
         try:
             # Absolute, so that FFmpeg never takes a name with a colon for a protocol.
-            container = av.open(str(self.path.resolve()), metadata_errors="replace")
+            name = str(self.path.resolve())
+            container = av.open(name, options=_SMALL_ENOUGH, metadata_errors="replace")
         except av.FFmpegError as error:
-            raise InputError(f"{self.path} is not a readable video: {error.strerror}.") from error
-        if not container.streams.video:
-            container.close()
-            raise InputError(f"{self.path} holds no video stream.")
+            raise InputError(
+                f"{self.path} is not a readable video: {error.strerror}. An MP4 or MOV whose "
+                "recording was cut short has no index; `untrunc` can rebuild one."
+            ) from error
+        with ExitStack() as on_failure:
+            on_failure.callback(container.close)
+            if not container.streams.video or not container.streams.video[0].codec_context:
+                raise InputError(f"{self.path} holds no video stream that can be decoded.")
+            stream = container.streams.video[0]
+            check_image_size(stream.width, stream.height, f"The video {self.path}")
+            on_failure.pop_all()
         return container
+
+
+def _packets(container: av.container.InputContainer) -> Iterator[av.Packet | None]:
+    """Up to the end, or to damage that hides the rest. None then drains the decoder."""
+    try:
+        yield from container.demux(video=0)
+    except av.FFmpegError:
+        yield None
+
+
+def _length_s(container: av.container.InputContainer) -> float:
+    """As the header has it, or 0."""
+    stream = container.streams.video[0]
+    # For an AVI, FFmpeg scales the duration to what is left of the file.
+    ticks = stream.frames if container.format.name == "avi" else stream.duration
+    if ticks and stream.time_base:
+        return float(ticks * stream.time_base)
+    return (container.duration or 0) / av.time_base
 
 
 class VideoWriter:

@@ -1,22 +1,28 @@
 """Downloading a map with OSMnx. Nothing that runs in a vehicle imports this."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import Future, TimeoutError
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import shorten
 from threading import Thread
+from time import monotonic
+from typing import Any
 
 import numpy as np
 import osmnx
 import shapely
 
 from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.limits import MAX_FETCH_KM2
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.ways import TAG_KEYS
 
-MAX_AREA_KM2 = 2500.0
+_RETRY_PAUSE_S = 55  # OSMnx's, before it asks a busy server again
 _INSTEAD = "download an .osm.pbf extract of the region and give it to 'driver-gaze map build'"
 
 
@@ -46,8 +52,10 @@ def fetch_map(
     settings.use_cache = False  # or it would leave a folder wherever the command is run
     settings.doh_url_template = None  # tell no third party which server is asked
     settings.overpass_rate_limit = overpass_url is None  # only the public server hands out slots
+    check = partial(_check_response, deadline_s=monotonic() + timeout_s)
+    settings.requests_kwargs = {"hooks": {"response": check}}
 
-    result: Future[RoadMap] = Future()
+    result: Future[Any] = Future()
 
     def download() -> None:
         try:
@@ -55,32 +63,47 @@ def fetch_map(
         except Exception as error:
             result.set_exception(error)
 
-    # OSMnx retries a busy server for ever, so it runs in a thread that can be left behind.
+    # A server may hang or trickle for ever, so OSMnx runs in a thread that can be left behind.
     Thread(target=download, daemon=True).start()
     try:
-        return result.result(timeout_s)
+        graph = result.result(timeout_s)
     except TimeoutError:
         cause = f"the server is busy or absent, and sent none within {timeout_s:g} s"
     except OSError as error:
         cause = f"the server cannot be reached ({type(error).__name__})"
+    except KeyError as error:
+        cause = f"the server's answer has no {error}"
     except (ValueError, TypeError) as error:  # OSMnx's errors, and a place that has no outline
-        cause = str(error).rstrip(".")
+        cause = shorten(str(error), 200).rstrip(".")  # it may quote a whole web page
+    else:
+        return _to_road_map(graph)
     raise MapError(f"No map was fetched: {cause}. Check the area and try again, or {_INSTEAD}.")
 
 
-def _download(area: shapely.Polygon | str) -> RoadMap:
+def _check_response(response: Any, *, deadline_s: float, **_: Any) -> None:
+    if response.status_code in (429, 504) and monotonic() + _RETRY_PAUSE_S > deadline_s:
+        raise ValueError(f"the server is busy (status {response.status_code})")
+    # Out of time or memory, Overpass ends a part of the map with a remark. OSMnx only logs it.
+    if remark := re.search(rb'"remark":\s*"(runtime error[^\n}]*)"', response.content[-2000:]):
+        raise ValueError(f"the server gave up part way ({remark[1].decode(errors='replace')})")
+
+
+def _download(area: shapely.Polygon | str) -> Any:
     polygon = osmnx.geocode_to_gdf(area).union_all() if isinstance(area, str) else area
     west, _, east, _ = polygon.bounds
     if east - west > 180:
         raise MapError(f"An area across the date line cannot be fetched: {_INSTEAD}.")
-    if (area_km2 := osmnx.projection.project_geometry(polygon)[0].area / 1e6) > MAX_AREA_KM2:
+    if (area_km2 := osmnx.projection.project_geometry(polygon)[0].area / 1e6) > MAX_FETCH_KM2:
         raise MapError(
-            f"The area is {area_km2:,.0f} km², and the limit is {MAX_AREA_KM2:,.0f} km². "
+            f"The area is {area_km2:,.0f} km², and the limit is {MAX_FETCH_KM2:,.0f} km². "
             f"Choose a smaller one, or {_INSTEAD}."
         )
-    graph = osmnx.graph_from_polygon(
+    return osmnx.graph_from_polygon(
         polygon, network_type="all", simplify=False, retain_all=True, truncate_by_edge=True
     )
+
+
+def _to_road_map(graph: Any) -> RoadMap:
     # Left to itself, OSMnx would merge a street with the footpath that continues it.
     graph = osmnx.simplify_graph(graph, edge_attrs_differ=["osmid"], remove_rings=False)
     with TemporaryDirectory() as folder:

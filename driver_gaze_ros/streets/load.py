@@ -9,14 +9,14 @@ from osmium import InvalidLocationError
 from shapely.errors import ShapelyError
 
 from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.limits import MAX_MAP_MB, MAX_PACKED_MAP_MB
 from driver_gaze_ros.streets.build import build_map
 from driver_gaze_ros.streets.graphml import read_graphml
-from driver_gaze_ros.streets.osm import read_osm
+from driver_gaze_ros.streets.osm import CUT_IT_OUT, PACKED_FORMATS, read_osm
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import Lines, RoadMap
 
 FORMAT_VERSION = 1
-MAX_FILE_MB = 500
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _PARSER_ERRORS = (
@@ -57,8 +57,9 @@ def save_map(road_map: RoadMap, path: Path) -> None:
 
 
 def _read(path: Path) -> RoadMap:
-    if path.stat().st_size > MAX_FILE_MB * 1e6:
-        raise MapError(f"it is over {MAX_FILE_MB} MB, so cut your region out with 'osmium extract'")
+    most_mb = MAX_PACKED_MAP_MB if path.suffix.lower() in PACKED_FORMATS else MAX_MAP_MB
+    if path.stat().st_size > most_mb * 1e6:
+        raise MapError(f"it is over {most_mb} MB, {CUT_IT_OUT}")
     with path.open("rb") as file:
         if file.peek().startswith(_ZIP_MAGIC):
             return _from_archive(np.load(file, allow_pickle=False))

@@ -36,6 +36,12 @@ class Lines:
         """The numbers of the lines that come within the radius."""
         return np.sort(self._index.query(point, "dwithin", radius_m))
 
+    def nearest(self, xy_m: Floats) -> Floats:
+        """For each of some points (N, 2), the nearest one on any line."""
+        points = shapely.points(xy_m)
+        links = shapely.shortest_line(self.shapes[self._index.nearest(points)], points)
+        return shapely.get_coordinates(links)[::2]
+
 
 class RoadMap:
     """`roads[i]` has the `ROAD_FIELDS` in `road_table[i]`. Cars do not use `other_ways`."""

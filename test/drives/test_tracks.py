@@ -1,16 +1,24 @@
 import math
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from functools import partial
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driver_gaze_ros.context import Fix
+from driver_gaze_ros.drives import tracks
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.errors import InputError
 
 NOON_S = 1717156800  # 2024-05-31T12:00:00Z
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("tracks")
+
     def read(text, name="my trâck.csv"):
         (tmp_path / name).write_bytes(text.encode())
         return read_track(tmp_path / name)
@@ -23,6 +31,9 @@ def read(tmp_path):
     [
         "time,lat,lon\n0.5,48.25,-11.5\n",
         "\ufefftime,lat,lon\r\n0.5,48.25,-11.5\r\n",
+        "time,lat,lon\r0.5,48.25,-11.5\r",
+        "time,lat,lon\ns,deg,deg\n0.5,48.25,-11.5",
+        "time,lat,lon,note\n0.5,48.25,-11.5,one\u2028line",
         "time;lat;lon\n0,5;48,25;-11,5",
         'time,lat,lon\n"0,5","48,25","−11,5"',
         "lng\tspeed\tLatitude\tTimestamp\n-11.5\t\t48.25\t0.5\t\n",
@@ -56,7 +67,86 @@ def test_date_and_time_in_two_columns(read):
 
 
 def test_nan_is_passed_on_as_a_receiver_would(read):
-    assert math.isnan(read("time,lat,lon\n0,NaN,nan")[0].lat)
+    assert math.isnan(read("time,lat,lon\n0,NaN,n/a")[0].lon)
+
+
+def test_times_of_day_go_on_past_midnight(read):
+    fixes = read("time,lat,lon\n23:59:59,1,2\n00:00:00,1,2\n00:00:01,1,2")
+    assert [fix.stamp_s for fix in fixes] == [86399, 86400, 86401]
+
+
+@pytest.mark.parametrize("time", [lambda n: "1.71716E+09", lambda n: 45443.5 + n / 86400])
+def test_times_that_a_spreadsheet_spoilt_are_not_taken_for_seconds(read, time):
+    rows = (f"{time(n)},{48 + n / 10_000},11" for n in range(20))
+    with pytest.raises(InputError, match="too little for its distance"):
+        read("\n".join(["time,lat,lon", *rows]))
+
+
+def test_a_huge_track_is_refused_before_it_is_parsed(read, monkeypatch):
+    monkeypatch.setattr(tracks, "MAX_TRACK_FIXES", 2)
+    with pytest.raises(InputError, match="over 2 rows"):
+        read("no\nheader\nhere\n")
+    with pytest.raises(InputError, match="over 2 rows"):
+        read("<trkpt" * 3, "a.gpx")
+    monkeypatch.setattr(tracks, "MAX_TRACK_MB", 1e-6)
+    with pytest.raises(InputError, match="MB"):
+        read("no")
+
+
+def iso(ms, zone_minutes):
+    return datetime.fromtimestamp(ms / 1000, timezone(timedelta(minutes=zone_minutes))).isoformat()
+
+
+def degrees(limit):
+    return st.integers(-limit * 10**8, limit * 10**8).map(lambda steps: steps / 10**8)
+
+
+TIME_FORMS = [
+    lambda ms: f"{ms // 1000}.{ms % 1000:03}",
+    str,
+    lambda ms: f"{ms}000000",
+    *(partial(iso, zone_minutes=minutes) for minutes in (0, 330, -480)),
+]
+
+
+@given(
+    places=st.lists(st.tuples(degrees(90), degrees(180)), min_size=1, max_size=5),
+    start_ms=st.integers(10**12, 4 * 10**12),
+    write_time=st.sampled_from(TIME_FORMS),
+    names=st.tuples(
+        st.sampled_from(["time", "Timestamp", "UTC time"]),
+        st.sampled_from(["lat", "LATITUDE", "Lat (deg)"]),
+        st.sampled_from(["lon", "lng", "Longitude"]),
+        st.just("speed"),
+    ),
+    order=st.permutations(range(4)),
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|."]),
+    opening=st.sampled_from(["", "\ufeff", "Café run, 31 May\n\n"]),
+    ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
+)
+def test_any_way_of_saving_a_track_gives_its_fixes(
+    read, places, start_ms, write_time, names, order, marks, opening, ending
+):
+    separator, point = marks
+    times_ms = [start_ms + 250 * n for n in range(len(places))]
+    rows = [
+        [str(cell).replace(".", point) for cell in (write_time(ms), lat, lon, 1.5)]
+        for ms, (lat, lon) in zip(times_ms, places, strict=True)
+    ]
+    fixes = read(opening + ending.join(separator.join(r[i] for i in order) for r in (names, *rows)))
+    assert [(fix.lat, fix.lon) for fix in fixes] == places
+    assert [fix.stamp_s * 1000 for fix in fixes] == pytest.approx(times_ms, abs=0.01, rel=0)
+
+
+@given(
+    st.lists(st.text('0123456789.,;:-+eEZT"# \0\r°²', max_size=30), max_size=4),
+    st.sampled_from(["a.csv", "a.gpx"]),
+)
+def test_any_other_text_gives_fixes_on_earth_or_a_message(read, cells, name):
+    with suppress(InputError):
+        for fix in read("time,lat,lon\n0,1,2\n" + ",".join(cells), name):
+            assert math.isfinite(fix.stamp_s)
+            assert abs(fix.lat) <= 90
 
 
 @pytest.mark.parametrize("namespace", ["", ' xmlns="http://www.topografix.com/GPX/1/1"'])

@@ -4,8 +4,9 @@ import csv
 import json
 import re
 import socket
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
+from threading import Event, Thread
 from urllib.parse import unquote_plus
 
 import numpy as np
@@ -41,11 +42,14 @@ class OpenStreetMap(BaseHTTPRequestHandler):
         ways = [
             {"type": "way", "id": n, "nodes": ids, "tags": tags} for n, (ids, tags) in WAYS.items()
         ]
-        self.answer({"elements": nodes + ways})
+        self.answer({"elements": nodes + ways} | self.server.more)
 
     def answer(self, body):
         self.send_response(self.server.status)
         self.end_headers()
+        with suppress(OSError):
+            while self.server.stalling is not None and not self.server.done.wait(0.05):
+                self.wfile.write(self.server.stalling)
         self.wfile.write(json.dumps(body).encode())
 
 
@@ -55,8 +59,10 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), OpenStreetMap) as server:
         server.status, server.url = 200, f"http://127.0.0.1:{server.server_port}"
         server.options = "--overpass-url", server.url, "--nominatim-url", server.url
+        server.more, server.stalling, server.done = {}, None, Event()
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
+        server.done.set()
         server.shutdown()
 
 
@@ -68,8 +74,8 @@ def track(tmp_path):
     return tmp_path / "track.csv"
 
 
-def fetch(area, url):
-    return fetch_map(area, timeout_s=30, overpass_url=url, nominatim_url=url)
+def fetch(area, url, timeout_s=30):
+    return fetch_map(area, timeout_s=timeout_s, overpass_url=url, nominatim_url=url)
 
 
 def test_build_then_match(driver_gaze, track, tmp_path):
@@ -82,6 +88,13 @@ def test_build_then_match(driver_gaze, track, tmp_path):
     assert [float(row[0]) for row in rows] == [1, 2, 3, 3, 4, 5, 6, 7, 8]
     assert np.array(rows[-1], float) == pytest.approx([8, 48.0, 11.0013, 90, 1], abs=1e-6)
     assert "--force" in driver_gaze("match", track, "--map", built, "-o", output, ok=False).stderr
+
+
+def test_match_says_when_the_map_is_of_another_place(driver_gaze, track, tmp_path):
+    track.write_text(track.read_text().replace(",48.", ",49."))
+    village, output = write_osm(tmp_path / "village.osm"), tmp_path / "matched.csv"
+    said = driver_gaze("match", track, "--map", village, "-o", output).stderr
+    assert "no road near the drive: the nearest is 111.1 km" in said
 
 
 def test_fetch_around_a_track(driver_gaze, server, track, tmp_path):
@@ -108,6 +121,26 @@ def test_fetch_gives_up_on_a_busy_server(driver_gaze, server, tmp_path):
     arguments = "map", "fetch", *area, "--timeout", 1, "-o", tmp_path / "a.map", *server.options
     assert "busy" in driver_gaze(*arguments, ok=False, timeout=45).stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("area", [AREA, "Village"], ids=["overpass", "nominatim"])
+class TestFetchGivesUp:
+    @pytest.mark.parametrize("stalling", [b"", b" "], ids=["hangs", "trickles"])
+    def test_on_a_slow_server(self, server, area, stalling):
+        server.stalling = stalling
+        with pytest.raises(MapError, match=r"within 0\.3 s"):
+            fetch(area, server.url, 0.3)
+
+    def test_when_no_time_is_left_to_ask_again(self, server, area):
+        server.status = 504
+        with pytest.raises(MapError, match=r"busy \(status 504"):
+            fetch(area, server.url)
+
+
+def test_a_part_of_a_map_is_not_passed_off_as_the_whole(server):
+    server.more = {"remark": 'runtime error: Query timed out in "recurse" at line 1.'}
+    with pytest.raises(MapError, match=r"gave up part way.*timed out"):
+        fetch(AREA, server.url)
 
 
 @pytest.mark.usefixtures("server")

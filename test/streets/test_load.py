@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 
@@ -6,8 +7,10 @@ import osmium
 import pytest
 from streets.village import LENGTHS_M, write_osm
 
+from driver_gaze_ros.context import Fix
 from driver_gaze_ros.errors import MapError
-from driver_gaze_ros.streets import load
+from driver_gaze_ros.streets import load, osm
+from driver_gaze_ros.streets.coverage import coverage_warning
 from driver_gaze_ros.streets.load import load_map, save_map
 
 
@@ -104,9 +107,38 @@ def test_a_built_map_of_another_format(village, tmp_path, monkeypatch):
 
 
 def test_a_huge_file_is_refused_unread(village, monkeypatch):
-    monkeypatch.setattr(load, "MAX_FILE_MB", 1e-4)
+    monkeypatch.setattr(load, "MAX_MAP_MB", 1e-4)
     with pytest.raises(MapError, match="osmium extract"):
         load_map(village)
+
+
+def test_a_map_with_too_many_points_is_refused(village, monkeypatch):
+    monkeypatch.setattr(osm, "MAX_MAP_POINTS", 6)
+    with pytest.raises(MapError, match=r"over 6 points.*osmium extract"):
+        load_map(village)
+
+
+@pytest.mark.parametrize("name", ["MAP.OSM", "interpreter", "map.xml", "map.osm.gz"])
+def test_xml_under_the_names_that_downloads_have(village, tmp_path, name):
+    pack = gzip.compress if name.endswith(".gz") else bytes
+    (tmp_path / name).write_bytes(pack(village.read_bytes()))
+    assert_is_the_village(load_map(tmp_path / name))
+
+
+def test_a_built_map_that_is_cut_short(village, tmp_path):
+    save_map(load_map(village), tmp_path / "a.map")
+    (tmp_path / "a.map").write_bytes((tmp_path / "a.map").read_bytes()[:-50])
+    with pytest.raises(MapError, match="damaged"):
+        load_map(tmp_path / "a.map")
+
+
+def test_a_map_with_no_road_near_the_drive_is_told(village):
+    road_map, on, off = load_map(village), Fix(0, 48.0, 11.003), Fix(0, 47.9, 11.003)
+    assert coverage_warning(road_map, [on] * 9 + [off]) is None
+    assert "near 75% of the drive" in coverage_warning(road_map, [on, off, off, off])
+    assert "nearest is 11.1 km from latitude 47.9000" in coverage_warning(road_map, [off])
+    assert "20,003." in coverage_warning(road_map, [Fix(0, -48.0, -168.998)])  # the antipode
+    assert "no usable GPS fix" in coverage_warning(road_map, [Fix(0, 0, 0)])
 
 
 def test_tracking_imports_nothing_heavy():
