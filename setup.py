@@ -40,6 +40,7 @@ setup(
         "shapely>=2",
         "timm>=1.0",
         "torch>=2.8",
+        "torchvision>=0.23",
         "typer>=0.15",
         "zstandard>=0.19",
     ],
@@ -57,6 +58,7 @@ setup(
             "tensorboard>=2.16",
             "torchmetrics>=1",
         ],
+        "tensorrt": ["torch-tensorrt>=2.8"],
         "segmentation": ["transformers>=4.52"],
         "dev": [
             "hypothesis",

@@ -84,4 +84,5 @@ def test_setup_py_names_each_library_that_is_imported(installed, monkeypatch):
     monkeypatch.syspath_prepend(installed[1])
     declared = set(map(plain, distribution(PACKAGE).requires))
     libraries = {name for name in imported() if not BY_ROS.fullmatch(name)}
+    libraries.remove("tensorrt")  # which JetPack, or else torch-tensorrt, brings
     assert {n for n in libraries if declared.isdisjoint(map(plain, providers.get(n, [n])))} == set()
