@@ -1,4 +1,4 @@
-"""A density as people look at it: a grey saliency image, or a glow over the frame."""
+"""A density as people look at it: a grey saliency image, a heat map, or a glow over the frame."""
 
 import cv2
 import numpy as np
@@ -24,6 +24,12 @@ def saliency_image(density: Floats, size: tuple[int, int], dtype: type = np.uint
     smooth = cv2.resize(density, size, interpolation=cv2.INTER_CUBIC)
     np.maximum(smooth, 0, out=smooth)
     return (smooth * (np.iinfo(dtype).max / smooth.max()) + 0.5).astype(dtype)
+
+
+def heat_image(density: Floats, size: tuple[int, int]) -> Pixels:
+    """The density alone in BGR, coloured by its square root so that faint parts show."""
+    levels = saliency_image(np.sqrt(density), size)
+    return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)  # type: ignore[return-value]
 
 
 def overlay_image(

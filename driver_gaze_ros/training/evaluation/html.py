@@ -1,14 +1,15 @@
-"""Pages that need nothing but their own file, and the look that their plots share."""
+"""The evaluation's templates, and the look that its plots share."""
 
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from typing import Any
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+
+from driver_gaze_ros.training import pages
 
 BLUE, ORANGE, GREY, INK = "#1f5fbf", "#d9730d", "#98a2ad", "#1c2530"
 
@@ -27,17 +28,7 @@ _STYLE: Any = {
     "svg.hashsalt": "driver_gaze_ros",  # the same result gives the same file
 }
 
-
-def render(template: str, **values: Any) -> str:
-    """Fill a template that extends `base.html`. Every value is escaped."""
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(template).render(values)
+render = partial(pages.render, __package__)
 
 
 @contextmanager
@@ -48,6 +39,5 @@ def plot_style() -> Iterator[None]:
 
 
 def embedded(figure: Figure) -> str:
-    """The `src` of an <img>, in which a browser runs nothing."""
     figure.savefig(svg := BytesIO(), format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+    return pages.data_url("image/svg+xml", svg.getvalue())
