@@ -171,6 +171,7 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
     stand_in = SimpleNamespace(
         dynamo=SimpleNamespace(compile=lambda program, **given: calls.append(given) or program),
         save=lambda program, path, **_: torch.export.save(program, path),
+        load=torch.export.load,
         runtime=SimpleNamespace(set_cudagraphs_mode=lambda _: None),
     )
     monkeypatch.setitem(sys.modules, "torch_tensorrt", stand_in)

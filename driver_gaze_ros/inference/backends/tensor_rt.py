@@ -38,17 +38,16 @@ def build(artefact: Artefact, folder: Path) -> None:
 
 
 def load(artefact: Artefact, threads: int) -> Run:
-    import torch_tensorrt  # which also teaches torch the operator that runs an engine
+    import torch_tensorrt
 
     torch.set_num_threads(threads)
     torch_tensorrt.runtime.set_cudagraphs_mode(True)
     with torch.cuda.device(artefact.device):
-        engine = torch.export.load(artefact.folder / _ENGINE).module()
+        engine = torch_tensorrt.load(str(artefact.folder / _ENGINE)).module()
     slots = torch.load(artefact.folder / _SLOTS, artefact.device, weights_only=True)
 
-    def step() -> list[torch.Tensor]:
+    def step() -> tuple[torch.Tensor, ...]:
         with torch.cuda.device(artefact.device):
-            outputs = engine(*slots.values())
-        return [outputs] if isinstance(outputs, torch.Tensor) else outputs
+            return engine(*slots.values())
 
     return gpu.runner(slots, step, output_names(artefact.folder))
