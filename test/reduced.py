@@ -1,4 +1,4 @@
-"""Multi-branch and Reinforced Attention at their smallest, and a segmentation model to match."""
+"""The papers' networks at their smallest, and a segmentation model to match."""
 
 import torch
 
@@ -6,6 +6,7 @@ CLIP = {"clip_length": 4, "clip_rate_hz": 10, "clip_px": 48}
 MULTI_BRANCH = CLIP | {"classes_px": 16, "coarse_px": 24, "refine_px": 48, "output_stride": 2}
 MULTI_BRANCH |= {"width": 4, "refine_width": 8, "segmenter": "labels"}
 ATTENTION = CLIP | {"encoder": "test_resnet", "width": 32, "glimpse_px": 16}
+SCOUT_PLUS = {"width": 12, "heads": [1, 1, 2, 2], "depths": [2, 1, 1, 1], "frame_size": [96, 64]}
 
 
 def noise_for(network, batch=2):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -22,10 +22,11 @@ class Network(nn.Module):
 
     inputs: Inputs
     settings: dict[str, Any]
+    settings_class: ClassVar[type | None] = None  # names the arguments, if the constructor does not
 
     @classmethod
     def setting_names(cls) -> list[str]:
-        return list(inspect.signature(cls).parameters)
+        return list(inspect.signature(cls.settings_class or cls).parameters)
 
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have them, before training."""
@@ -67,5 +68,10 @@ class Network(nn.Module):
 
 
 def log_normalise(logits: torch.Tensor) -> torch.Tensor:
-    """Turn scores (batch, rows, columns) into a log density."""
-    return logits.flatten(1).log_softmax(1).view_as(logits)
+    """Turn scores (batch, rows, columns) into a log density, in fp32."""
+    return logits.float().flatten(1).log_softmax(1).view_as(logits)
+
+
+def full_precision(tensor: torch.Tensor) -> torch.autocast:
+    """A context in which autocast leaves matrix products on this tensor's device alone."""
+    return torch.autocast(tensor.device.type, enabled=False)

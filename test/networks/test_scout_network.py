@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from reduced import SCOUT_PLUS, noise_for
 from torch.nn import functional as F
 from torchvision.models.video.swin_transformer import ShiftedWindowAttention3d
 from torchvision.transforms.functional import gaussian_blur, normalize
@@ -12,7 +13,6 @@ from driver_gaze_ros.networks.scout_plus.decoder import enlarge
 from driver_gaze_ros.networks.scout_plus.density import LogDensity
 from driver_gaze_ros.networks.scout_plus.windows import WindowAttention
 
-SMALL = {"width": 12, "heads": [1, 1, 2, 2], "depths": [2, 1, 1, 1], "frame_size": [96, 64]}
 VARIANTS = {
     "scene": {"map": False},
     "map": {"scene": False},
@@ -27,17 +27,10 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def noise(network, batch):
-    return {
-        name: torch.randint(256, (batch, *shape), dtype=torch.uint8)
-        for name, (shape, _) in network.inputs.shapes().items()
-    }
-
-
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_is_saved_whole_and_gives_each_sample_a_density(tmp_path, variant):
-    network = ScoutPlus(**SMALL, **VARIANTS[variant]).eval()
-    batch = noise(network, 2)
+    network = ScoutPlus(**SCOUT_PLUS, **VARIANTS[variant]).eval()
+    batch = noise_for(network, 2)
     output = network(**batch)
     stride = network.settings["output_stride"]
     assert output.shape == (2, 64 // stride, 96 // stride)
@@ -53,16 +46,16 @@ def test_each_variant_is_saved_whole_and_gives_each_sample_a_density(tmp_path, v
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_weight_gets_a_gradient(variant):
     """Training on several GPUs fails on a weight that gets none."""
-    network = ScoutPlus(**SMALL, **VARIANTS[variant], stochastic_depth=0)
-    network(**noise(network, 2))[:, 5, 5].sum().backward()
+    network = ScoutPlus(**SCOUT_PLUS, **VARIANTS[variant], stochastic_depth=0)
+    network(**noise_for(network, 2))[:, 5, 5].sum().backward()
     for name, weight in network.named_parameters():
         assert weight.grad.isfinite().all(), name
         assert weight.grad.any(), name
 
 
 def test_the_density_is_the_authors_map_blurred_as_they_blur_it():
-    network = ScoutPlus(**SMALL | {"frame_size": [224, 224]}).eval()
-    batch = noise(network, 1)
+    network = ScoutPlus(**SCOUT_PLUS | {"frame_size": [224, 224]}).eval()
+    batch = noise_for(network, 1)
     frames = batch["clip"].permute(0, 1, 4, 2, 3) / 255
     clip = normalize(frames, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]).transpose(1, 2)
     blurred = gaussian_blur(network.saliency(clip, batch["patch"] / 255), 11, 2.0)
@@ -90,7 +83,7 @@ def test_window_attention_gives_torchvisions_numbers(grid, shift):
 
 
 def test_the_map_decoders_cheap_round_is_an_enlargement_and_a_convolution():
-    cheap = ScoutPlus(**SMALL, scene=False).decoder.rounds[1]
+    cheap = ScoutPlus(**SCOUT_PLUS, scene=False).decoder.rounds[1]
     features = torch.randn(2, 48, 4, 6)
     plain = F.conv2d(enlarge(features), cheap.weight, padding=1)
     torch.testing.assert_close(cheap(features), plain)
@@ -114,17 +107,17 @@ def test_adam_teaches_the_map_only_variant_to_look_into_a_turn():
 @pytest.mark.parametrize("variant", ["map", "scene_and_map"])
 def test_onnx_matches_eager(tmp_path, monkeypatch, variant):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    network = ScoutPlus(**SMALL, **VARIANTS[variant]).eval()
+    network = ScoutPlus(**SCOUT_PLUS, **VARIANTS[variant]).eval()
     save_checkpoint(network, tmp_path / "model", {})
-    batch = noise(network, 1)
+    batch = noise_for(network, 1)
     sample = {name: tensor[0].numpy() for name, tensor in batch.items()}
     onnx = load_backend(tmp_path / "model", "onnx")(sample)
     np.testing.assert_allclose(onnx["density"], network(**batch)[0].exp().detach(), rtol=1e-3)
 
 
 def test_it_exports_whole_with_no_mask_left_to_build():
-    network = ScoutPlus(**SMALL).eval()
-    batch = noise(network, 1)
+    network = ScoutPlus(**SCOUT_PLUS).eval()
+    batch = noise_for(network, 1)
     program = torch.export.export(network, (), network.example_inputs())
     torch.testing.assert_close(program.module()(**batch), network(**batch))
     operators = " ".join(str(node.target) for node in program.graph.nodes)

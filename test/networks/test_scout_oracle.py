@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from networks.scout_oracle import CASES, make_clip, make_patch, read_case, write_folder
+from reduced import noise_for
 
 from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network
 
@@ -23,3 +24,7 @@ def test_an_imported_network_gives_the_authors_output(data, tmp_path, case):
         for block, features in network.encoder(make_clip()).items():
             ours = features[0, ..., :4].permute(3, 0, 1, 2)
             np.testing.assert_allclose(ours, expected[f"stage{block}"], rtol=0, atol=1e-4)
+
+    batch = noise_for(network, 1)
+    plain = network(**batch)
+    torch.testing.assert_close(network.fast_form("cpu")(**batch), plain, rtol=0, atol=1e-4)

@@ -1,12 +1,60 @@
 """Turning an ONNX model's costly layers into int8."""
 
+import math
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+import onnx
+from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 
 from driver_gaze_ros.inference.feed import Sample
 
+LEAST_CC = 0.99
+_LEAST_PRODUCTS = 10_000_000  # in a layer: with fewer, int8 only costs accuracy
+
 
 def quantise(source: Path, target: Path, samples: Iterable[Sample]) -> None:
-    quantize_dynamic(source, target, op_types_to_quantize=["MatMul"], per_channel=True)
+    """Only large linear layers gain. A model that has none, or whose density for any of the
+    samples would then correlate with its own by less than `LEAST_CC`, stays as it is."""
+    if layers := _costly_layers(onnx.load(source).graph):
+        quantize_dynamic(
+            source,
+            target,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=layers,
+            per_channel=True,
+            reduce_range=True,  # weights of 8 bits overflow on an x86 CPU without VNNI
+        )
+        if _agree(source, target, samples):
+            return
+    shutil.copyfile(source, target)
+
+
+def _costly_layers(graph: onnx.GraphProto) -> list[str]:
+    """Linear layers alone: other constant matrices blur and transform, and must stay exact."""
+    shapes = {
+        value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
+        for value in graph.value_info
+    }
+    suffixes = {"MatMul": "", "Gemm": "_MatMul"}  # the quantiser splits a Gemm, and so renames it
+    return [
+        node.name + suffixes[node.op_type]
+        for node in graph.node
+        if node.op_type in suffixes
+        and any(note.value.endswith("aten.linear.default") for note in node.metadata_props)
+        and math.prod(shapes[node.input[0]][:-1] + shapes[node.input[1]]) >= _LEAST_PRODUCTS
+    ]
+
+
+def _agree(source: Path, target: Path, samples: Iterable[Sample]) -> bool:
+    sessions = [
+        InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (source, target)
+    ]
+    for sample in samples:
+        densities = [np.exp(each.run(["log_density"], sample)[0]).ravel() for each in sessions]
+        if not np.corrcoef(densities)[0, 1] >= LEAST_CC:
+            return False
+    return True

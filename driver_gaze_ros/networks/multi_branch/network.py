@@ -1,7 +1,7 @@
 """The whole of Multi-branch: any of its three branches, summed."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -20,6 +20,8 @@ _LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
 class MultiBranch(Network):
     """Takes the fields of `Settings` as its arguments. Its parts are named as the branches are."""
 
+    settings_class = Settings
+
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self.variant = variant = Settings(**settings)
@@ -31,10 +33,6 @@ class MultiBranch(Network):
                 (*_, side_px, channels), _ = self.inputs.shapes()[source]
                 self.by_input[source] = Branch(side_px, channels, variant)
                 self.add_module(name, self.by_input[source])
-
-    @classmethod
-    def setting_names(cls) -> list[str]:
-        return [field.name for field in fields(Settings)]
 
     def load_backbone(self, weights: Mapping[str, Tensor]) -> None:
         if not self._of_pictures():

@@ -1,6 +1,6 @@
 """The agent: a recurrent core that chooses where to look next, and at last names a point."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +27,8 @@ class Episode(NamedTuple):
 class ReinforcedAttention(Network):
     """Takes the fields of `Settings` as its arguments. Alone, its density is just its mask."""
 
+    settings_class = Settings
+
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self.variant = variant = Settings(**settings)
@@ -40,10 +42,6 @@ class ReinforcedAttention(Network):
         if not variant.full_frame:
             self.sampler = _locator(width)
             self.baseline = nn.Linear(width, 1)
-
-    @classmethod
-    def setting_names(cls) -> list[str]:
-        return [field.name for field in fields(Settings)]
 
     def load_pretrained(self) -> None:
         self.eye.load_pretrained()
@@ -59,8 +57,8 @@ class ReinforcedAttention(Network):
 
     def play(self, video: Tensor, travel: Tensor | None, explore: bool = False) -> Episode:
         """Look once at each frame, starting in the middle."""
-        state = self.eye.mean.new_zeros(len(video), self.variant.width)
-        location = self.eye.mean.new_zeros(len(video), 2)
+        state = self.eye.normalise.mean.new_zeros(len(video), self.variant.width)
+        location = self.eye.normalise.mean.new_zeros(len(video), 2)
         motion = [self.travel(travel)] if self.travel else []
         locations: list[Tensor] = []
         states: list[Tensor] = []

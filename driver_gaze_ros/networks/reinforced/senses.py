@@ -2,9 +2,9 @@
 
 import timm
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+from driver_gaze_ros.networks.imagenet import Normalise
 from driver_gaze_ros.networks.positions import window
 from driver_gaze_ros.networks.reinforced.settings import Settings
 
@@ -15,9 +15,6 @@ _TURN_RAD = 0.1  # likewise: a clip is too short for much of a turn
 class Eye(nn.Module):
     """What a glimpse shows, and where it is."""
 
-    mean: Tensor
-    deviation: Tensor
-
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.variant = settings
@@ -25,8 +22,7 @@ class Eye(nn.Module):
         features = getattr(self.encoder, "head_hidden_size", self.encoder.num_features)
         self.what = nn.Linear(features, settings.width)  # type: ignore[arg-type]
         self.where = nn.Linear(2, settings.width)
-        for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
-            self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
+        self.normalise = Normalise()
 
     def load_pretrained(self) -> None:
         published = timm.create_model(self.variant.encoder, pretrained=True, num_classes=0)
@@ -38,7 +34,7 @@ class Eye(nn.Module):
 
     def forward(self, frame: Tensor, location: Tensor) -> Tensor:
         """uint8 RGB (batch, side, side, 3) and a position (batch, 2) → (batch, width)."""
-        seen = ((frame.to(self.mean.dtype) - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        seen = self.normalise(frame).permute(0, 3, 1, 2)
         if not self.variant.full_frame:
             seen = window(seen, location, self.variant.share, self.variant.glimpse_px)
         return (self.what(self.encoder(seen)) + self.where(location)).relu()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms.functional import gaussian_blur
 
-from driver_gaze_ros.networks.base import log_normalise
+from driver_gaze_ros.networks.base import full_precision, log_normalise
 
 _SIGMA_OF_SIDE = 2 / 224
 _FLOOR = 1e-20  # of the peak; it only keeps the logarithm finite
@@ -27,11 +27,12 @@ class LogDensity(nn.Module):
 
     def forward(self, scores: Tensor) -> Tensor:
         """(batch, rows, columns) → the same shape."""
-        log_saliency = -F.softplus(-scores)  # ONNX's log-sigmoid loses the far tail
+        log_saliency = -F.softplus(-scores.float())  # ONNX's log-sigmoid loses the far tail
         if self.blur:
             saliency = (log_saliency - log_saliency.detach().amax((1, 2), keepdim=True)).exp()
-            log_saliency = ((self.blur_rows @ saliency @ self.blur_columns).float() + _FLOOR).log()
-        return log_normalise(log_saliency.float())
+            with full_precision(saliency):  # half precision would lose the tails
+                log_saliency = (self.blur_rows @ saliency @ self.blur_columns + _FLOOR).log()
+        return log_normalise(log_saliency)
 
 
 def _blur_matrix(size: int) -> Tensor:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from driver_gaze_ros.networks.enlarging import EnlargeAndConvolve
 from driver_gaze_ros.networks.scout_plus.decoder import Head, convolution, round_widths, stack_taps
 from driver_gaze_ros.networks.scout_plus.settings import Settings
 
@@ -24,7 +24,7 @@ class MapDecoder(nn.Module):
         widths = (first, 2 * second, third, fourth)  # the second round gives two time steps
         self.from_map = nn.ModuleList(convolution(1, wanted) for wanted in widths)
         self.rounds = nn.ModuleList(
-            _EnlargeAndConvolve(given, wanted, settings.grid(block + 1))
+            EnlargeAndConvolve(convolution(given, wanted).weight, settings.grid(block + 1))
             for block, given, wanted in zip(_LATER_BLOCKS, widths[:-1], widths[1:], strict=True)
         )
         self.head = Head(settings)
@@ -57,37 +57,3 @@ def fold(kernels: Sequence[Tensor]) -> dict[str, Tensor]:
         "rounds.2.weight": fourth[:, :, 0],
         "from_map.3.weight": summed(fourth[:, :, 1:]),
     }
-
-
-class _EnlargeAndConvolve(nn.Module):
-    """A bilinear doubling and then a 3×3 convolution, in the cheaper order.
-
-    Both are linear, so channels are mixed on the small grid, a quarter of the work, and each of
-    the nine taps is then enlarged and moved into place by one constant matrix for each axis.
-    """
-
-    spread_rows: Tensor
-    spread_columns: Tensor
-
-    def __init__(self, given: int, wanted: int, grid: tuple[int, int]) -> None:
-        super().__init__()
-        self.weight = convolution(given, wanted).weight
-        self.register_buffer("spread_rows", _spread(grid[0]), persistent=False)
-        self.register_buffer("spread_columns", _spread(grid[1]), persistent=False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        """(batch, given, rows, columns) → (batch, wanted, 2 × rows, 2 × columns)."""
-        batch, _, rows, columns = features.shape
-        taps = F.linear(features.permute(0, 2, 3, 1), self.weight.permute(3, 2, 0, 1).flatten(0, 2))
-        wide = self.spread_columns.expand(batch * rows, -1, -1) @ taps.view(
-            batch * rows, columns * 3, -1
-        )
-        wide = wide.view(batch, rows, 2 * columns, 3, -1).transpose(2, 3)
-        tall = self.spread_rows.expand(batch, -1, -1) @ wide.reshape(batch, rows * 3, -1)
-        return tall.view(batch, 2 * rows, 2 * columns, -1).permute(0, 3, 1, 2)
-
-
-def _spread(size: int) -> Tensor:
-    """(2 × size, size × 3): what each input cell gives each output cell through each tap."""
-    doubled = F.interpolate(torch.eye(size)[None], scale_factor=2, mode="linear")[0]
-    return F.pad(doubled, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)

@@ -1,28 +1,32 @@
 """The whole of SCOUT+, put together from its settings."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
-import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
+from torchvision.models.video.swin_transformer import PatchEmbed3d
+from torchvision.ops import MLP
 
 from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.networks.imagenet import AsFloat, Normalise
 from driver_gaze_ros.networks.scout_plus.decoder import Decoder
 from driver_gaze_ros.networks.scout_plus.density import LogDensity
+from driver_gaze_ros.networks.scout_plus.fast import InChunks, RankOneFusion, RawPatchEmbed
 from driver_gaze_ros.networks.scout_plus.fusion import Fusion
+from driver_gaze_ros.networks.scout_plus.lean_decoder import LeanDecoder
 from driver_gaze_ros.networks.scout_plus.map_decoder import MapDecoder
 from driver_gaze_ros.networks.scout_plus.map_encoder import MapEncoder
 from driver_gaze_ros.networks.scout_plus.pretrained import load_published
 from driver_gaze_ros.networks.scout_plus.scene_encoder import SceneEncoder
 from driver_gaze_ros.networks.scout_plus.settings import Settings
+from driver_gaze_ros.networks.scout_plus.windows import WindowAttention
+from driver_gaze_ros.networks.swapping import channels_last, swap
 
 
 class ScoutPlus(Network):
     """Takes the fields of `Settings` as its arguments."""
 
-    mean: Tensor
-    deviation: Tensor
+    settings_class = Settings
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -40,23 +44,33 @@ class ScoutPlus(Network):
         )
         self.decoder = Decoder(variant) if variant.scene else MapDecoder(variant)
         self.log_density = LogDensity(variant.grid_at(variant.output_stride), variant.blur)
-        for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
-            self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
-
-    @classmethod
-    def setting_names(cls) -> list[str]:
-        return [field.name for field in fields(Settings)]
+        self.normalise = Normalise()
 
     def load_pretrained(self) -> None:
         if self.encoder:
             load_published(self.encoder, self.variant)
 
+    def fast_form(self, device: str) -> Network:
+        if not self.encoder:
+            return self  # the map-only decoder is folded already
+        swap(self, PatchEmbed3d, lambda embed: RawPatchEmbed(embed, self.normalise))
+        swap(self, Normalise, lambda _: AsFloat())
+        if device == "cuda":  # which has fused attention, and prefers a few large operations
+            swap(self, WindowAttention, WindowAttention.frozen)
+            channels_last(self)
+        else:
+            swap(self, MLP, InChunks)
+            swap(self, Fusion, RankOneFusion)
+            fused = {int(block) for block in self.fusion}
+            swap(self, Decoder, lambda decoder: LeanDecoder(decoder, self.variant, fused))
+        return self
+
     def forward(self, clip: Tensor | None = None, patch: Tensor | None = None) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""
         if clip is not None:
-            clip = ((clip.to(self.mean.dtype) - self.mean) / self.deviation).permute(0, 4, 1, 2, 3)
+            clip = self.normalise(clip).permute(0, 4, 1, 2, 3)
         if patch is not None:
-            patch = patch.to(self.mean.dtype) / 255
+            patch = patch.float() / 255
         return self.log_density(self._scores(clip, patch))
 
     def saliency(self, clip: Tensor | None = None, patch: Tensor | None = None) -> Tensor:

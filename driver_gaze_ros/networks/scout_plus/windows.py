@@ -21,6 +21,7 @@ class WindowAttention(ShiftedWindowAttention3d):
     to_windows: Tensor
     to_grid: Tensor
     mask: Tensor
+    frozen_bias: Tensor | None
 
     def __init__(
         self,
@@ -47,6 +48,7 @@ class WindowAttention(ShiftedWindowAttention3d):
             "to_windows": windows.flatten(),
             "to_grid": places[: grid[0], : grid[1], : grid[2]].flatten(),
             "mask": _mask(windows, padded, shift) if any(shift) else torch.zeros(1, 1, 1, 1),
+            "frozen_bias": None,
         }
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
@@ -62,14 +64,23 @@ class WindowAttention(ShiftedWindowAttention3d):
         projected = projected.view(-1, volume, 3, heads, channels // heads)
         query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()
 
-        bias = self.get_relative_position_bias(self.window_size)
-        if any(self.shift_size):
-            bias = (bias + self.mask).expand(batch, -1, -1, -1, -1).flatten(0, 1)
+        bias = self._bias(batch) if self.frozen_bias is None else self.frozen_bias
         attended = F.scaled_dot_product_attention(query, key, value, bias)
         # Always a copy: attention's memory layout changes on export, and a view would break.
         attended = attended.transpose(1, 2).clone(memory_format=torch.contiguous_format)
         attended = attended.view(batch, -1, channels).index_select(1, self.to_grid)
         return self.proj(attended).view(shape)
+
+    def frozen(self) -> "WindowAttention":
+        """With the position biases and the mask as one constant, for batches of one."""
+        self.frozen_bias = self._bias(1).detach()
+        return self
+
+    def _bias(self, batch: int) -> Tensor:
+        bias = self.get_relative_position_bias(self.window_size)
+        if any(self.shift_size):
+            bias = (bias + self.mask).expand(batch, -1, -1, -1, -1).flatten(0, 1)
+        return bias
 
 
 def _partition(grid: Tensor, window: Sequence[int]) -> Tensor:
