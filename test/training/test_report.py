@@ -164,6 +164,7 @@ def test_turns_are_found_and_gaze_is_compared_within_them():
     journal = journal_of(40, yaw_rate=yaw_rate, lapses=[(10, 15)])
     turns = [(s.manoeuvre, s.start_s, s.end_s) for s in journal.stretches if s.is_turn]
     assert turns == [(Manoeuvre.LEFT, 10, 15), (Manoeuvre.RIGHT, 30, 35)]
+    assert journal.stretches[1].turned_rad == pytest.approx(1.5)
     whole, ahead, left, right = compare(journal)
     assert [pair.duration_s for pair in (whole, ahead, left, right)] == [40, 30, 5, 5]
     assert (left.attentiveness, right.attentiveness) == pytest.approx((0.1, 0.9))

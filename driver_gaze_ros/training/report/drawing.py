@@ -12,6 +12,7 @@ from driver_gaze_ros.training.report.events import Event
 
 LEVELS = 5  # of attentiveness, each with its colour
 UNKNOWN_LEVEL = -1
+_MAX_NUMBERED = 12
 _PHONE_SHRINKS = 3
 _CLOCK_STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
@@ -76,8 +77,8 @@ def uncrowded(
 
 
 def numbered(places: Mapping[Event, complex], room: float) -> dict[Event, bool]:
-    """The events with room for their number, and whether they have it on a phone too."""
-    wide = uncrowded(longest_first(places), places.__getitem__, room)
+    """The longest events with room for their number, and whether they have it on a phone too."""
+    wide = uncrowded(longest_first(places), places.__getitem__, room)[:_MAX_NUMBERED]
     narrow = uncrowded(wide, places.__getitem__, _PHONE_SHRINKS * room)
     return {event: event in narrow for event in wide}
 

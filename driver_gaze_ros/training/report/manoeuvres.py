@@ -10,7 +10,7 @@ from driver_gaze_ros.context import Context, Floats
 from driver_gaze_ros.streets.geometry import wrap_rad
 
 STANDING_MPS = 0.7
-MIN_TURN_DEG = 45
+MIN_TURN_DEG = 35
 # A turn begins at the first rate and lasts while the second holds, so that noise does not split it.
 _BEGIN_RADPS, _HOLD_RADPS = 0.08, 0.03
 _AT_JUNCTION_M = 8.0
@@ -71,7 +71,7 @@ class ManoeuvreLog:
     def end_stretch(self, time_s: float) -> None:
         if not self._open:
             return
-        (stretch, total), self._open, self._before = self._open, None, None
+        (stretch, total), self._open = self._open, None
         stretch.end_s = time_s
         side = _SIDES.get(stretch.manoeuvre)
         if side and side * math.degrees(stretch.turned_rad) < MIN_TURN_DEG:

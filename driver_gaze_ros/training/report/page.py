@@ -34,7 +34,7 @@ def page(journal: Journal, sources: Sources, road_map: RoadMap | None) -> str:
         subtitle=provenance.subtitle(sources, journal),
         caveats=list(provenance.caveats(sources, journal)),
         details=list(provenance.details(sources, journal)),
-        longest=longest_first(journal.events)[:3],
+        longest=longest_first(journal.events),
         eyes={name: journal.share(codes == code) for code, name in wording.EYES.items()},
         route=route.lay_out_route(journal, road_map),
         strips=timeline.lay_out_timeline(journal),

@@ -16,6 +16,7 @@ from driver_gaze_ros.training.report.journal import Journal, Rows
 WIDTH = 4000  # in the units of the paths, which are a fraction of a pixel
 MAX_STREET_POINTS = 40_000
 _MAX_STEPS = 4000
+_MAX_MARKED = 50  # more events would hide the route
 _MIN_SPAN_M = 150.0
 _MARGIN = 1.25
 _FLATTEST, _TALLEST = 0.42, 0.6  # height over width
@@ -85,6 +86,7 @@ def lay_out_route(journal: Journal, road_map: RoadMap | None) -> Route | None:
     room, ends = _LABEL_ROOM * WIDTH / 100, (points[0], points[-1])
     places = {event: point_at(event.start_s) for event in journal.events if located(event.start_s)}
     numbered = drawing.numbered(places, room)
+    marked = places if len(places) <= _MAX_MARKED else numbered
     step_s = drawing.clock_step_s(journal.duration_s, 10)
     marks_s = list(filter(located, np.arange(step_s, journal.duration_s, step_s).tolist()))
     taken = [*ends, *map(places.__getitem__, numbered)]
@@ -98,7 +100,7 @@ def lay_out_route(journal: Journal, road_map: RoadMap | None) -> Route | None:
         start=sheet.percent(ends[0]),
         end=sheet.percent(ends[1]),
         times=[(time_s, sheet.percent(point_at(time_s))) for time_s in marks_s],
-        events={event: sheet.percent(point) for event, point in places.items()},
+        events={event: sheet.percent(places[event]) for event in marked},
         numbered=numbered,
         scale_m=scale_m,
         scale_percent=100 * scale_m / sheet.width_m,

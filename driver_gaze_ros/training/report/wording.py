@@ -82,7 +82,7 @@ def the_driver(journal: Journal) -> str:
         )
     known = journal.share(np.isfinite(journal.rows["attentiveness"]))
     lead = "The" if known > 0.9 else f"In the {percent(known)} of it that could be judged, the"
-    return f"{lead} monitor {' and '.join(_findings(journal)) or 'raised no event'}."
+    return f"{lead} monitor {', and '.join(_findings(journal)) or 'raised no event'}."
 
 
 def _findings(journal: Journal) -> Iterator[str]:
@@ -90,7 +90,7 @@ def _findings(journal: Journal) -> Iterator[str]:
         in_all = " in all" * (len(away) > 1)
         yield f"saw the driver look away {times(len(away))}, for {duration(sum(away))}{in_all}"
     if missed := sum(event.kind == MISSED_REGION for event in journal.events):
-        yield f"found {counted(missed, 'region')} that deserved a look and got none"
+        yield f"found {counted(missed, 'region')} that drew the prediction but not the eyes"
 
 
 def figures(journal: Journal) -> list[tuple[str, str]]:
