@@ -52,7 +52,7 @@ def judge(look: Look) -> tuple[float, float]:
     evidence = sum(WEIGHTS[name] * value for name, value in cues(look).items())
     away = min(max((look.miss_deg - ON_ROAD_DEG) / (OFF_ROAD_DEG - ON_ROAD_DEG), 0.0), 1.0)
     # A low look to the side is mostly a check of a side road, and may take longer.
-    return evidence, 0.0 if look.dense else away * (0.9 + 0.5 * _raised(look))
+    return evidence, 0.0 if look.dense else away * (1 + 0.6 * _raised(look))
 
 
 def _raised(look: Look) -> float:

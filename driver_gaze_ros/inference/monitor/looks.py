@@ -15,6 +15,7 @@ _HABIT_S = 30.0
 _FIRST_GUESS_S = 1.0  # what a habit's starting value counts for
 _CALIBRATING_DEG = 15.0  # gaze that is farther from the prediction says nothing of the tracker
 _DENSE_OF_PEAK = 0.5
+LIGHT = 0.15  # a peak with less of the predicted attention is no reason to look there
 
 
 def directions(camera: Camera, pixels: Floats) -> list[complex]:
@@ -80,7 +81,8 @@ class Habits:
         if abs(direction - main) < _CALIBRATING_DEG:
             self._offset.add(direction - main, step_s)
         direction -= self._offset.value
-        nearest = min(peaks, key=lambda peak: abs(direction - peak.direction))
+        reasons = [peak for peak in peaks if peak.weight >= LIGHT] or peaks
+        nearest = min(reasons, key=lambda peak: abs(direction - peak.direction))
         return Look(direction, direction - self._usual.value, nearest, dense)
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from driver_gaze_ros.drives.drive import Drive, Event, Gaze, Tick
 from driver_gaze_ros.inference.backends import Backend
-from driver_gaze_ros.inference.clocks import ClockOffset
 from driver_gaze_ros.inference.feed import Feed, Outputs, View
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.monitor.clock import GazeClock
 from driver_gaze_ros.inference.monitor.monitor import Monitor
 from driver_gaze_ros.inference.monitor.verdict import Verdict
 from driver_gaze_ros.inference.offline import SENSORS, answers
@@ -26,7 +26,7 @@ def monitored(
 ) -> Iterator[tuple[Frame | Tick, View, Outputs, Verdict]]:
     """The first frame and each `every`-th. The frames between are judged too, by the last density,
     and `on_verdict` is told of them all."""
-    monitor, clocks = Monitor(), ClockOffset()
+    monitor, clock = Monitor(), GazeClock()
     answered: Frame | Tick | None = None
 
     def overheard() -> Iterator[Event]:
@@ -34,10 +34,9 @@ def monitored(
             yield arrival_s, reading
             match reading:
                 case Gaze():
-                    clocks.see_receiver(reading.stamp_s, arrival_s)
-                    monitor.add_gaze(replace(reading, stamp_s=reading.stamp_s + clocks.offset_s))
+                    monitor.add_gaze(clock.restamped(reading))
                 case Frame() | Tick():
-                    clocks.see_camera(reading.stamp_s, arrival_s)
+                    clock.see_frame(reading.stamp_s, arrival_s)
                     if reading is not answered:
                         on_verdict(monitor.advance(reading.stamp_s))
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from driver_gaze_ros.inference.monitor.looks import Look, Peak
+from driver_gaze_ros.inference.monitor.looks import LIGHT, Look, Peak
 from driver_gaze_ros.inference.monitor.verdict import MISSED_REGION, Alarm
 
-HEAVY, LIGHT = 0.25, 0.15  # shares of the predicted attention: to raise an alarm, and to keep it
+HEAVY = 0.25  # the share of the predicted attention that raises an alarm, which ends below LIGHT
 MISSED_AFTER_S = 2.0
 _SAME_DEG = 10.0  # a peak this near to a region is that region, and a look this near sees it
 _FORGOTTEN_AFTER_S = 0.5
