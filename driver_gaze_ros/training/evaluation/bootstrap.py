@@ -19,7 +19,25 @@ def interval(sums: Floats, counts: NDArray[np.int_], seed: int) -> Floats | None
     runs = len(counts)
     if runs < MIN_RUNS:
         return None
-    draws = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES)
+    draws = _draws(runs, seed)
     means = draws @ sums.reshape(runs, -1) / (draws @ counts)[:, None]
+    return _middle(means).reshape(2, *sums.shape[1:])
+
+
+def pairs_interval(wins: Floats, pairs: Floats, seed: int) -> list[float] | None:
+    """The bounds of the share of pairs won, from the counts between each two runs (runs, runs)."""
+    if len(wins) < MIN_RUNS:
+        return None
+    draws = _draws(len(wins), seed)
+    won, drawn = ((draws @ counts * draws).sum(1) for counts in (wins, pairs))
+    return _middle(won[drawn > 0] / drawn[drawn > 0]).tolist()
+
+
+def _draws(runs: int, seed: int) -> NDArray[np.int_]:
+    """How often each run is drawn: (RESAMPLES, runs)."""
+    return np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES)
+
+
+def _middle(values: Floats) -> Floats:
     tail = (1 - CONFIDENCE) / 2
-    return np.quantile(means, (tail, 1 - tail), axis=0).reshape(2, *sums.shape[1:])
+    return np.quantile(values, (tail, 1 - tail), axis=0)

@@ -7,7 +7,7 @@ from os.path import commonpath
 from pathlib import Path
 
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.errors import InputError, MapError
 from driver_gaze_ros.inference.camera import Rig
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import Header, read_header
@@ -27,6 +27,10 @@ class Protocol:
     backend: str = "auto"
     device: str = "auto"
     seed: int = 0
+
+    def map_for(self, bag: Bag) -> Path | None:
+        """`{bag}` in the map's path stands for each bag's, as in a training recipe."""
+        return self.map_path and Path(str(self.map_path).replace("{bag}", str(bag.path)))
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ def make_plan(
     paths: Sequence[Path], topics: Mapping[str, str], model: str, baseline: str, protocol: Protocol
 ) -> Plan:
     bags = _open(paths, topics)
+    for bag in bags.values():
+        if (road_map := protocol.map_for(bag)) and not road_map.is_file():
+            raise MapError(f"There is no map at {road_map}. Check --map.")
     noted = {n: b.notes.get("truth") or b.notes.get("source") for n, b in bags.items()}
     refuse_mixed_truth({name: source for name, source in noted.items() if source})
     kinds = {n: "with images" if "image" in b.topics else "without" for n, b in bags.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from driver_gaze_ros.context import Floats
 from driver_gaze_ros.errors import InputError, ModelError
 from driver_gaze_ros.training.evaluation.bootstrap import interval
+from driver_gaze_ros.training.evaluation.inattention import summarise_monitor
 from driver_gaze_ros.training.evaluation.plan import Plan, listed, refuse_mixed_truth
 from driver_gaze_ros.training.evaluation.provenance import provenance
 from driver_gaze_ros.training.evaluation.scoring import NAMES, PREDICTORS, Run, Scorer
@@ -53,9 +54,11 @@ def evaluate(
         if summary := summarise(scores, plan.protocol.seed):
             subsets.setdefault(subset.group, {})[subset.name] = summary
             mean_maps[subset.name] = map_sums[number] / summary["frames"]
+    monitor = summarise_monitor([run.tally for run in runs.values()], plan.protocol.seed)
     document = {
         **{name: score["mean"] for name, score in subsets["overall"]["all"]["model"].items()},
-        "inattention_auc": None,
+        "inattention_auc": monitor and monitor["auc"],
+        "monitor": monitor,
         **provenance(plan, runs, backend),
         "subsets": subsets,
         "runs": {name: summarise([run.scores]) for name, run in runs.items() if len(run.scores)},

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice, tee
 
 import numpy as np
@@ -15,10 +16,13 @@ from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.truth import Truth, read_truth
 from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.offline import SENSORS, predictions
+from driver_gaze_ros.inference.monitor import Verdict
+from driver_gaze_ros.inference.monitor.offline import MONITORED, monitored
+from driver_gaze_ros.inference.offline import predictions
 from driver_gaze_ros.networks.positions import distance, gaze_point
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.training import metrics
+from driver_gaze_ros.training.evaluation.inattention import Tally
 from driver_gaze_ros.training.evaluation.plan import GRID, Plan
 from driver_gaze_ros.training.evaluation.subsets import SUBSETS
 
@@ -37,6 +41,7 @@ class Run:
     truth_source: str
     scores: Floats  # (frames, PREDICTORS, NAMES)
     members: NDArray[np.bool_]  # (frames, SUBSETS)
+    tally: Tally
 
 
 class Scorer:
@@ -50,7 +55,7 @@ class Scorer:
             load_backend(entrant.checkpoint, protocol.backend, protocol.device)
             for entrant in entrants
         ]
-        self._road_map = load_map(protocol.map_path) if protocol.map_path else None
+        self._load_map = lru_cache(maxsize=1)(load_map)
         self._gaussian = centred_gaussian(protocol.grid)
         torch.set_num_threads(1)  # cores are shared out by bag
 
@@ -58,7 +63,8 @@ class Scorer:
         """The run, and its summed maps: (SUBSETS, truth and PREDICTORS, rows, columns of GRID)."""
         columns, rows = self._protocol.grid
         truth = read_truth(bag, self._protocol.grid)
-        samples = self._samples(bag, truth, on_frame)
+        tally = Tally()
+        samples = self._samples(bag, truth, tally, on_frame)
         # Allocated once: small arrays kept between large maps would fragment the heap.
         most, count = len(truth.stamps_s) // self._protocol.every + 1, 0
         scores = np.zeros((most, len(PREDICTORS), len(NAMES)))
@@ -79,25 +85,31 @@ class Scorer:
             members[new] = held.numpy()
             small = F.interpolate(torch.stack([truths, *predicted], 1), GRID[::-1], mode="bilinear")
             map_sums += torch.tensordot(held.T.float(), metrics.normalise(small), 1)
-        return Run(truth.source, scores[:count], members[:count]), map_sums.numpy()
+        return Run(truth.source, scores[:count], members[:count], tally), map_sums.numpy()
 
     def _samples(
-        self, bag: Bag, truth: Truth, on_frame: Callable[[], None]
+        self, bag: Bag, truth: Truth, tally: Tally, on_frame: Callable[[], None]
     ) -> Iterator[tuple[np.ndarray, ...]]:
         """For each scored frame: its subsets, its truth, the model's own point if it names one,
-        and the two models' densities."""
+        and the two models' densities. `tally` gets the monitor's verdict on every frame."""
         protocol = self._protocol
-        drive = bag.drive(SENSORS, pixels=any(inputs.needs_frames for inputs in self._inputs))
+        road_map = self._load_map(path) if (path := protocol.map_for(bag)) else None
+        drive = bag.drive(MONITORED, pixels=any(inputs.needs_frames for inputs in self._inputs))
         # The models keep in step, so the bag is read once and only its latest frames are held.
-        streams = []
+        plays = []
         for events, inputs, backend in zip(
             tee(drive.events), self._inputs, self.backends, strict=True
         ):
             if not (protocol.gps and inputs.needs_context):
                 events = (event for event in events if not isinstance(event[1], Fix | Velocity))
             copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig, backend.device)
-            streams.append(predictions(copy, feed, backend, self._road_map, protocol.every))
-        for (frame, model), (_, mean_map) in zip(*streams, strict=True):
+            plays.append((copy, feed, backend, road_map, protocol.every))
+
+        def on_verdict(verdict: Verdict) -> None:
+            tally.add(verdict, truth.labels_at(truth.index_at(verdict.stamp_s)))
+
+        streams = monitored(*plays[0], on_verdict), predictions(*plays[1])
+        for (frame, _, model, _), (_, mean_map) in zip(*streams, strict=True):
             on_frame()
             index = truth.index_at(frame.stamp_s)
             if (density := truth.map_at(index)) is not None:

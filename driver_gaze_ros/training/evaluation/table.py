@@ -19,6 +19,7 @@ def tables(document: Json) -> Group:
         _overall(document["subsets"]["overall"]["all"]),
         _by_subset(document["subsets"]),
         Text(wording.LEGEND, "dim"),
+        *([Text(wording.monitor(document["monitor"]))] if document["monitor"] else []),
         *(Text(caveat, "yellow") for caveat in document["caveats"]),
     )
 

@@ -55,5 +55,16 @@ def conditions(document: Json) -> str:
     )
 
 
+def monitor(summary: Json) -> str:
+    ends = " … ".join(f"{end:.3f}" for end in summary["interval"] or ())
+    return (
+        f"Inattention AUC {summary['auc']:.3f}{f' ({ends})' if ends else ''}, over "
+        f"{summary['attentive_spans']} attentive and {summary['inattentive_spans']} inattentive "
+        f"spans, of which {summary['unscored_spans']} had no known gaze. Alarms caught "
+        f"{summary['caught_share']:.1%} of the inattentive ones, with "
+        f"{summary['false_alarms_per_5_min']:.2f} false alarms in five minutes."
+    )
+
+
 def _number(value: float, row: str, metric: str) -> str:
     return f"{value:{'+' if row == 'gain' else ''}.{2 if metric == 'nss' else 3}f}"
