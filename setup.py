@@ -3,7 +3,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 PACKAGE = "driver_gaze_ros"
-NODES = ("map_node", "gaze_node", "attention_node", "player_node")
+NODES = ("map_node", "gaze_node", "attention_node", "monitor_node", "player_node")
 ROS_MESSAGES = ("sensor", "nav", "visualization", "diagnostic")
 
 setup(

@@ -15,3 +15,7 @@
     max_points: 5
     min_weight: 0.05
     overlay_width_px: 960
+
+/**/monitor_node:
+  ros__parameters:
+    threshold: 0.25

@@ -1,7 +1,9 @@
 """Drawing the dashboard: the graph's outputs on one 1280×720 picture."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from driver_gaze_ros.context import Context, Floats, Pixels
 from driver_gaze_ros.drives.drive import Gaze
 from driver_gaze_ros.inference.camera import Camera, rescale
+from driver_gaze_ros.inference.monitor.monitor import THRESHOLD
 from driver_gaze_ros.streets.road_map import RoadMap
 
 Box = tuple[int, int, int, int]  # left, top, width, height
@@ -19,11 +22,23 @@ _MAP: Box = (960, 56, 304, 340)
 _SALIENCY: Box = (960, 412, 304, 166)
 _PATCH: Box = (960, 612, 96, 96)
 _ROUTE: Box = (1072, 612, 96, 96)
+_SCORE: Box = (176, 652, 768, 56)
 _BACK, _PANEL, _ROAD = (26, 22, 20), (44, 38, 34), (104, 96, 90)
 _TEXT, _DIM = (240, 238, 236), (160, 152, 146)
 _BLUE, _ORANGE, _GREEN = (255, 170, 70), (30, 160, 255), (120, 255, 120)
+_RED = (70, 70, 255)
+_SCORE_SPAN_S = 20.0
 _MAP_PX_PER_M = 2.4
 _GAZE_AWAY = {1: "mirror", 2: "cabin", 3: "blink or saccade", 4: "lost"}
+
+
+@dataclass
+class Monitoring:
+    """The monitor's latest. `attentiveness` is None without a monitor, and NaN when unknown."""
+
+    attentiveness: float | None = None
+    alarms: set[str] = field(default_factory=set)
+    missed: list[tuple[float, float]] = field(default_factory=list)  # x / z and y / z
 
 
 @dataclass
@@ -36,11 +51,13 @@ class Readings:
     context: Context | None = None
     gaze: Gaze | None = None
     gaze_node: dict[str, str] = field(default_factory=dict)  # its diagnostics
+    monitoring: Monitoring = field(default_factory=Monitoring)
 
 
 class Dashboard:
     def __init__(self, title: str, road_map: RoadMap | None, *, synthetic: bool) -> None:
         self._road_map, self._synthetic = road_map, synthetic
+        self._scores: deque[tuple[float, float, bool]] = deque()  # stamp, score, whether alarmed
         self._blank = np.full((720, 1280, 3), _BACK, np.uint8)
         for box in (_MAP, _SALIENCY, _PATCH, _ROUTE):
             _area(self._blank, box)[:] = _PANEL
@@ -50,7 +67,7 @@ class Dashboard:
             _write(self._blank, caption, (left, top - 8), 0.45, _DIM)
         _write(self._blank, title[:28], (960, 37), 0.6, _ORANGE)
 
-    def draw(self, overlay: Pixels, readings: Readings) -> Pixels:
+    def draw(self, stamp_s: float, overlay: Pixels, readings: Readings) -> Pixels:
         canvas = self._blank.copy()
         view = _fit(canvas, _CAMERA, overlay)
         if readings.gaze and readings.camera:
@@ -65,9 +82,36 @@ class Dashboard:
         _write(canvas, "matched pose, road ahead" if context else "no GPS", (968, 74), 0.45, _DIM)
         _write(canvas, "saliency", (968, 430), 0.45, _DIM)
         for column, (label, value) in enumerate(_figures(readings).items()):
-            _write(canvas, label, (16 + 160 * column, 626), 0.48, _DIM)
-            _write(canvas, value, (16 + 160 * column, 668), 0.85)
+            _write(canvas, label, (16 + 160 * column, 604), 0.48, _DIM)
+            _write(canvas, value, (16 + 160 * column, 636), 0.85)
+        self._draw_score(canvas, stamp_s, readings.monitoring)
+        if readings.monitoring.alarms and readings.camera:
+            _draw_alarms(view, readings.monitoring, readings.camera)
         return canvas
+
+    def _draw_score(self, canvas: Pixels, stamp_s: float, monitoring: Monitoring) -> None:
+        if (score := monitoring.attentiveness) is None:
+            return
+        self._scores.append((stamp_s, score, bool(monitoring.alarms)))
+        while self._scores[0][0] < stamp_s - _SCORE_SPAN_S:
+            self._scores.popleft()
+        _write(canvas, "attentiveness", (16, 668), 0.48, _DIM)
+        text = "unknown" if math.isnan(score) else f"{score:.2f}"
+        _write(canvas, text, (16, 700), 0.85, _RED if monitoring.alarms else _TEXT)
+        panel = _area(canvas, _SCORE)
+        panel[:] = _PANEL
+        height, width = panel.shape[:2]
+
+        def point(then_s: float, value: float) -> tuple[int, int]:
+            across = 1 - (stamp_s - then_s) / _SCORE_SPAN_S
+            return round(across * (width - 1)), round(3 + (1 - value) * (height - 7))
+
+        cv2.line(panel, point(stamp_s - _SCORE_SPAN_S, THRESHOLD), point(stamp_s, THRESHOLD), _ROAD)
+        _write(panel, f"last {_SCORE_SPAN_S:.0f} s", (6, height - 20), 0.4, _DIM)
+        for (from_s, before, _), (to_s, after, alarmed) in pairwise(self._scores):
+            if not math.isnan(before + after):
+                ends = point(from_s, before), point(to_s, after)
+                cv2.line(panel, *ends, _RED if alarmed else _GREEN, 2, cv2.LINE_AA)
 
     def _draw_gaze(self, view: Pixels, gaze: Gaze, camera: Camera) -> None:
         label = "scripted gaze" if self._synthetic else "measured gaze"
@@ -100,6 +144,17 @@ class Dashboard:
             line(np.array([[0, 0], [z, -x]]) * (15 + 25 * weight), _ORANGE, 2)
         arrow = origin + np.array([[0, -11], [8, 9], [0, 4], [-8, 9]])
         cv2.fillPoly(panel, [arrow.astype(np.int32)], _TEXT, cv2.LINE_AA)
+
+
+def _draw_alarms(view: Pixels, monitoring: Monitoring, camera: Camera) -> None:
+    height, width = view.shape[:2]
+    cv2.rectangle(view, (0, 0), (width - 1, height - 1), _RED, 6)
+    view[:40] = _RED
+    _write(view, ", ".join(sorted(monitoring.alarms)).upper(), (12, 29), 0.85)
+    shown = camera.resized((width, height))
+    for right, down in monitoring.missed:
+        centre = round(shown.cx + shown.fx * right), round(shown.cy + shown.fy * down)
+        cv2.circle(view, centre, width // 20, _RED, 3, cv2.LINE_AA)
 
 
 def _figures(readings: Readings) -> dict[str, str]:

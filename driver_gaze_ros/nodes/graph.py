@@ -27,7 +27,7 @@ ARGUMENTS = {
     "image_topic": "Image, or CompressedImage if it ends in /compressed (camera/image_raw).",
     "fix_topic": "NavSatFix (gps/fix).",
     "velocity_topic": "TwistStamped or TwistWithCovarianceStamped, east-north-up (gps/vel).",
-    "gaze_topic": "PointStamped: the measured gaze to replay from a bag (found by name).",
+    "gaze_topic": "PointStamped: measured gaze, which starts the monitor (none; a bag's own).",
     "device": "auto, cpu, cuda or cuda:N (auto).",
     "backend": "auto, onnx, onnx_int8, cuda, tensorrt or eager (auto).",
     "params_file": "A ROS 2 parameter file, such as config/params.yaml (none).",
@@ -65,6 +65,8 @@ def describe(arguments: Mapping[str, str]) -> list[Process]:
         remaps = _prepare_replay(given, values)
     else:
         del values["player_node"]
+        if "gaze_topic" not in given:
+            del values["monitor_node"]
     if namespace := given.get("namespace", "").strip("/"):
         remaps["__ns"] = f"/{namespace}"
     shared = [part for old, new in remaps.items() for part in ("-r", f"{old}:={new}")]
@@ -131,7 +133,9 @@ def _prepare_replay(given: Mapping[str, str], values: dict[str, Values]) -> dict
     bag = Bag(Path(given["bag"]).expanduser(), PlayerSettings(**player).chosen_topics)
     if "fix" not in bag.topics:
         bag.require("image")
-    listeners = {"image": "gaze_node", "fix": "map_node"}
+    if "gaze" not in bag.topics:
+        del values["monitor_node"]
+    listeners = {"image": "gaze_node", "fix": "map_node", "gaze": "monitor_node"}
     player["wait_for"] = ",".join(node for role, node in listeners.items() if role in bag.topics)
     player["clock"] = any(parameters.get("use_sim_time") for parameters in values.values())
     return {topics.NAMES["image"]: topics.usual_name("image", bag.types.get("image", ""))}

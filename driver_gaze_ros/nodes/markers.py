@@ -1,6 +1,7 @@
-"""What RViz draws in 3D: the streets around the vehicle, and the attention rays."""
+"""What RViz draws in 3D: the streets around the vehicle, the attention rays and alarms."""
 
 import math
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,8 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from driver_gaze_ros.context import Context, Floats
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.monitor import Alarm
 from driver_gaze_ros.nodes import names
 from driver_gaze_ros.nodes.context_topics import yaw_quaternion
 from driver_gaze_ros.nodes.wire import time_message
@@ -18,7 +21,9 @@ from driver_gaze_ros.streets.road_map import RoadMap
 _ROADS_RADIUS_M = 250.0
 _CAMERA_HEIGHT_M = 1.4
 _WHITE, _GREY, _ORANGE = (1.0, 1.0, 1.0), (0.55, 0.57, 0.6), (1.0, 0.6, 0.1)
-_CYAN = (0.0, 0.9, 1.0)
+_CYAN, _RED = (0.0, 0.9, 1.0), (1.0, 0.2, 0.2)
+_ALARM_DISTANCE_M = 30.0
+_ABOVE_THE_ROAD = np.array([0.0, -0.2, 1.0])
 
 
 class RoadMarkers:
@@ -70,9 +75,43 @@ def vehicle_rays(
 ) -> MarkerArray:
     """The same in the vehicle's frame, taking the camera to be level and to face forward."""
     header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
-    eye = np.array([0.0, 0.0, _CAMERA_HEIGHT_M])
-    ends, path = (eye + length_m * each[:, [2, 0, 1]] * (1, -1, -1) for each in (rays, trail))
+    eye, ends, path = (_in_vehicle(length_m * each) for each in (np.zeros(3), rays, trail))
     return _attention(header, eye, ends, weights, path)
+
+
+def camera_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
+    """Each alarm's kind as text, and a ball on a missed region, in the optical frame."""
+    return _alarms(header, alarms, camera, lambda point: point)
+
+
+def vehicle_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
+    header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
+    return _alarms(header, alarms, camera, _in_vehicle)
+
+
+def _in_vehicle(optical: Floats) -> Floats:
+    return optical[..., [2, 0, 1]] * (1, -1, -1) + (0.0, 0.0, _CAMERA_HEIGHT_M)
+
+
+def _alarms(
+    header: Header, alarms: Sequence[Alarm], camera: Camera, place: Callable[[Floats], Floats]
+) -> MarkerArray:
+    markers = [Marker(header=header, action=Marker.DELETEALL)]
+
+    def add(alarm: Alarm, shape: int, ray: Floats, text: str = "") -> None:
+        marker = _marker(header, alarm.kind, shape, (2.5, 2.5, 2.5), _RED)
+        x, y, z = place(_ALARM_DISTANCE_M * ray).tolist()
+        marker.id, marker.text, marker.pose.position = len(markers), text, Point(x=x, y=y, z=z)
+        markers.append(marker)
+
+    for alarm in alarms:
+        if alarm.pixel:
+            ray = camera.rays(np.array([alarm.pixel]))[0]
+            add(alarm, Marker.SPHERE, ray)
+            add(alarm, Marker.TEXT_VIEW_FACING, ray - (0.0, 0.1, 0.0), alarm.kind)
+        else:
+            add(alarm, Marker.TEXT_VIEW_FACING, _ABOVE_THE_ROAD, alarm.kind)
+    return MarkerArray(markers=markers)
 
 
 def _attention(

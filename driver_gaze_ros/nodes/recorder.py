@@ -8,6 +8,8 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Float32
+from visualization_msgs.msg import Marker, MarkerArray
 
 from driver_gaze_ros.context import Context
 from driver_gaze_ros.drives import topics
@@ -19,7 +21,7 @@ from driver_gaze_ros.inference.feed import CONTEXT_MAX_AGE_S
 from driver_gaze_ros.inference.timeline import Timeline
 from driver_gaze_ros.nodes import names, wire
 from driver_gaze_ros.nodes.context_topics import subscribe_to_context
-from driver_gaze_ros.nodes.dashboard import Dashboard, Readings
+from driver_gaze_ros.nodes.dashboard import Dashboard, Monitoring, Readings
 from driver_gaze_ros.nodes.process import Process
 from driver_gaze_ros.nodes.runtime import listening
 from driver_gaze_ros.nodes.supervisor import Supervisor
@@ -39,10 +41,22 @@ class Recorder:
         self._contexts: Timeline[Context] = Timeline(2 * CONTEXT_MAX_AGE_S)
         self._gaze: Timeline[Gaze] = Timeline(CONTEXT_MAX_AGE_S)
         self._gaze_node: dict[str, str] = {}
+        self._monitoring = Monitoring()
         wire.SameStamp(node, _ATTENTION, self._on_attention)
         subscribe_to_context(node, lambda c: self._contexts.add(c.stamp_s, c), patches=True)
         node.create_subscription(PointStamped, topics.NAMES["gaze"], self._on_gaze, 10)
         node.create_subscription(DiagnosticArray, names.DIAGNOSTICS, self._on_diagnostics, 10)
+        node.create_subscription(Float32, names.ATTENTIVENESS, self._on_attentiveness, 10)
+        node.create_subscription(MarkerArray, names.ALARM_MARKERS, self._on_alarms, 10)
+
+    def _on_attentiveness(self, message: Float32) -> None:
+        self._monitoring.attentiveness = message.data
+
+    def _on_alarms(self, message: MarkerArray) -> None:
+        shown = [marker for marker in message.markers if marker.action == Marker.ADD]
+        balls = [marker.pose.position for marker in shown if marker.type == Marker.SPHERE]
+        self._monitoring.alarms = {marker.ns for marker in shown}
+        self._monitoring.missed = [(ball.x / ball.z, ball.y / ball.z) for ball in balls]
 
     def _on_gaze(self, message: PointStamped) -> None:
         self._gaze.add(stamp_of(message), to_gaze(message, stamp_of(message)))
@@ -63,8 +77,10 @@ class Recorder:
             self._contexts.latest(stamp_s, CONTEXT_MAX_AGE_S),
             self._gaze.latest(stamp_s, 0.2),
             self._gaze_node,
+            self._monitoring,
         )
-        self._video.write(self._dashboard.draw(wire.image_array(overlay), readings), stamp_s)
+        picture = self._dashboard.draw(stamp_s, wire.image_array(overlay), readings)
+        self._video.write(picture, stamp_s)
         self.frame_count += 1
 
 

@@ -8,6 +8,7 @@ from driver_gaze_ros.context import PatchStyle
 from driver_gaze_ros.drives.topics import CHOOSABLE
 from driver_gaze_ros.errors import SettingError, did_you_mean
 from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Rig
+from driver_gaze_ros.inference.monitor.monitor import THRESHOLD
 from driver_gaze_ros.inference.peaks import MAX_POINTS, MIN_WEIGHT
 from driver_gaze_ros.inference.pictures import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
 
@@ -92,6 +93,13 @@ class AttentionSettings:
 
 
 @dataclass(frozen=True)
+class MonitorSettings:
+    threshold: float = _parameter(
+        THRESHOLD, "Attentiveness below which the driver is looking away.", (0.01, 0.6)
+    )
+
+
+@dataclass(frozen=True)
 class PlayerSettings:
     bag: str = _parameter("", "The bag to play.")
     rate: float = _parameter(1.0, "Playing speed.", (0.01, 100))
@@ -112,6 +120,7 @@ NODE_SETTINGS: dict[str, type] = {
     "map_node": MapSettings,
     "gaze_node": GazeSettings,
     "attention_node": AttentionSettings,
+    "monitor_node": MonitorSettings,
     "player_node": PlayerSettings,
 }
 

@@ -6,6 +6,8 @@ from dataclasses import fields
 import pytest
 import yaml
 
+from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.errors import DriverGazeError
 from driver_gaze_ros.nodes import names
 from driver_gaze_ros.nodes.environment import tuning
@@ -43,6 +45,18 @@ def parameters(processes, name):
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(DriverGazeError, match=message):
         describe(arguments)
+
+
+def test_the_monitor_starts_only_where_there_is_gaze(town, tmp_path):
+    def started(**arguments):
+        return {process.name: process for process in describe(arguments)}
+
+    assert "monitor_node" not in started(params_file=str(share_dir() / "config" / "params.yaml"))
+    assert "driver/gaze:=/eyes" in started(gaze_topic="/eyes")["monitor_node"].ros_arguments
+    assert "monitor_node" in parameters(describe({"bag": str(town.bag)}), "player_node")["wait_for"]
+    assert "monitor_node" in started(bag=str(town.bag))
+    write_bag(Bag(town.bag).drive(["fix"]), tmp_path / "blind")
+    assert "monitor_node" not in started(bag=str(tmp_path / "blind"))
 
 
 def test_rviz_is_looked_for_first(monkeypatch):
@@ -100,7 +114,7 @@ def test_the_rviz_layout_shows_our_topics_in_the_one_frame_that_needs_no_tf():
     assert manager["Global Options"]["Fixed Frame"] == names.VEHICLE_FRAME
     assert shown == {
         *(names.OVERLAY, names.PATCH, names.ROADS),
-        *(names.ROAD_AHEAD, names.JUNCTIONS, names.ATTENTION_RAYS),
+        *(names.ROAD_AHEAD, names.JUNCTIONS, names.ATTENTION_RAYS, names.MAP_ALARM_MARKERS),
     }
 
 

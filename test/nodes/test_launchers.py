@@ -8,6 +8,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 
 from driver_gaze_ros.drives.messages import stamp_of
+from driver_gaze_ros.nodes.settings import NODE_SETTINGS
 from driver_gaze_ros.paths import share_dir
 
 SALIENCY = "/driver_gaze/saliency"
@@ -31,7 +32,7 @@ def test_a_replay_loops_at_a_rate_with_a_clock(launcher, town):
         graph.listen({SALIENCY: Image, "/clock": Clock})
         graph.until(lambda: np.any(np.diff([stamp_of(m) for m in graph.heard[SALIENCY]]) < -4))
         children = graph.children()
-    assert set(children) == {"map_node", "gaze_node", "attention_node", "player_node"}
+    assert set(children) == set(NODE_SETTINGS)
     assert not any(map(is_running, children.values()))
     seconds = {message.clock.sec - int(town.drive.stamps_s[0]) for message in graph.heard["/clock"]}
     assert seconds >= set(range(2, 7))

@@ -1,0 +1,95 @@
+"""The density and measured gaze in; attentiveness and alarms out."""
+
+import math
+from time import monotonic
+
+from geometry_msgs.msg import PointStamped
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Float32
+from visualization_msgs.msg import MarkerArray
+
+from driver_gaze_ros.drives.messages import stamp_of, to_camera, to_gaze
+from driver_gaze_ros.inference.monitor import Monitor, Verdict
+from driver_gaze_ros.inference.monitor.clock import GazeClock
+from driver_gaze_ros.nodes import markers, names, wire
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
+from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
+from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
+from driver_gaze_ros.nodes.sensor import Sensor
+from driver_gaze_ros.nodes.settings import MonitorSettings
+
+_GAZE_DEPTH = 200  # every sample counts, and trackers are fast
+
+
+class PromptDiagnostics(Diagnostics):
+    def report_now(self) -> None:
+        """An alarm cannot wait for the next second."""
+        self._report()
+
+
+class MonitorNode(Node):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.monitor = Monitor(declare(self, MonitorSettings).threshold)
+        self.gaze_clock, self.verdict = GazeClock(), Verdict(0.0)
+        self.densities, self.latency = StreamMeter(), LatencyMeter()
+        self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, wire.QUEUE_DEPTH)
+        self.markers = wire.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
+        self.map_markers = wire.LazyPublisher(self, MarkerArray, names.MAP_ALARM_MARKERS)
+        self.tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
+        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
+        wall_timer(self, 0.25, self.follow_silence)
+        self.diagnostics = PromptDiagnostics(self, self.health)
+
+    def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
+        self.monitor.add_gaze(self.gaze_clock.restamped(to_gaze(message, stamp_s)))
+
+    def on_density(self, message: Image, info: CameraInfo) -> None:
+        if (camera := to_camera(info)) is None:
+            return
+        arrival_s, stamp_s = monotonic(), stamp_of(message) or now_s(self)
+        self.densities.see(stamp_s)
+        self.gaze_clock.see_frame(stamp_s, arrival_s)
+        verdict = self.monitor.update(stamp_s, wire.image_array(message), camera)
+        self.markers.publish(markers.camera_alarms, message.header, verdict.alarms, camera)
+        self.map_markers.publish(markers.vehicle_alarms, message.header, verdict.alarms, camera)
+        self.latency.answered(arrival_s)
+        self.publish(verdict)
+
+    def follow_silence(self) -> None:
+        if self.densities.stale:
+            self.publish(Verdict(self.verdict.stamp_s))
+
+    def publish(self, verdict: Verdict) -> None:
+        before, self.verdict = self.verdict, verdict
+        score = verdict.attentiveness
+        self.scores.publish(Float32(data=math.nan if score is None else score))
+        if [alarm.kind for alarm in verdict.alarms] != [alarm.kind for alarm in before.alarms]:
+            self.diagnostics.report_now()
+
+    def health(self) -> Health:
+        score, alarms = self.verdict.attentiveness, self.verdict.alarms
+        health = Health(
+            self.latency.values()
+            | self.densities.values("density")
+            | self.tracker.meter.values("gaze")
+            | {"attentiveness": "unknown" if score is None else f"{score:.2f}"}
+            | {"clock_offset_s": self.gaze_clock.offset_s}
+        )
+        health.warnings += dict.fromkeys(f"Alarm: {alarm.kind}." for alarm in alarms)
+        if self.tracker.meter.stale:
+            health.warnings.append(f"Attentiveness is unknown. {self.tracker.silence()}")
+        elif self.densities.stale or not self.densities.count:
+            health.waiting = "Attentiveness is unknown: no fresh density from the gaze node."
+        elif score is None:
+            health.waiting = "Attentiveness is unknown: the tracker does not see the eyes."
+        return health
+
+
+def main() -> None:
+    run("monitor_node", MonitorNode)
+
+
+if __name__ == "__main__":
+    main()

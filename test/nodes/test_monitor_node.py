@@ -1,0 +1,74 @@
+"""The real monitor node, fed densities and a tracker whose clock is a day ahead."""
+
+import math
+import sys
+from itertools import count
+
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import Point, PointStamped
+from live import launched
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Float32, Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.drives.messages import camera_fields
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.nodes.wire import image_message, time_message
+
+NODE, SCORE = "/monitor_node", "/driver_gaze/attentiveness"
+MARKERS, MAP_MARKERS = "/driver_gaze/alarm_markers", "/driver_gaze/map/alarm_markers"
+CAMERA = Camera.from_fov((640, 360), 90)
+ROAD, ASIDE = (319.5, 179.5), (559.5, 179.5)
+
+
+def test_scores_alarms_and_unknowns_reach_their_topics():
+    with launched((sys.executable, "-m", "driver_gaze_ros.nodes.monitor_node")) as graph:
+        graph.listen({SCORE: Float32, MARKERS: MarkerArray, MAP_MARKERS: MarkerArray})
+        tracker = graph.node.create_publisher(PointStamped, "/driver/gaze", 10)
+        densities = graph.node.create_publisher(Image, "/driver_gaze/density", 5)
+        cameras = graph.node.create_publisher(CameraInfo, "/driver_gaze/camera_info", 5)
+        stamps_s = count(1000, 0.25)
+
+        def sending(code, *peaks):
+            def send():
+                header = Header(stamp=time_message(stamp_s := next(stamps_s)), frame_id="front")
+                point = Point(x=ROAD[0], y=ROAD[1], z=float(code))
+                ahead = Header(stamp=time_message(stamp_s + 86_400))
+                tracker.publish(PointStamped(header=ahead, point=point))
+                if peaks:
+                    density = truth_map(np.array(peaks), CAMERA.size, 20, (48, 27))
+                    densities.publish(image_message(header, density, "32FC1"))
+                    cameras.publish(CameraInfo(header=header, **camera_fields(CAMERA)))
+
+            return send
+
+        def score():
+            return graph.heard[SCORE][-1].data if graph.heard[SCORE] else -1
+
+        def shown(topic, shape):
+            markers = graph.heard[topic][-1].markers if graph.heard[topic] else ()
+            return [m for m in markers if m.action == Marker.ADD and m.type == shape]
+
+        graph.until(lambda: score() > 0.9 and graph.says(NODE, "OK"), sending(0, ROAD))
+
+        graph.until(lambda: shown(MARKERS, Marker.TEXT_VIEW_FACING), sending(2, ROAD))
+        (text,) = shown(MARKERS, Marker.TEXT_VIEW_FACING)
+        assert (text.text, text.header.frame_id) == ("looking away", "front")
+        graph.until(lambda: graph.says(NODE, "looking away") and score() < 0.25, sending(2, ROAD))
+        assert graph.status(NODE).level == DiagnosticStatus.WARN
+
+        graph.until(
+            lambda: graph.says(NODE, "missed region") and shown(MAP_MARKERS, Marker.SPHERE),
+            sending(0, ROAD, ASIDE),
+        )
+        ball = shown(MAP_MARKERS, Marker.SPHERE)[0].pose.position
+        assert -ball.y / ball.x == pytest.approx(0.75, abs=0.01)
+        assert graph.status(NODE).message == "Alarm: missed region."
+
+        graph.until(lambda: graph.says(NODE, "no fresh density"), sending(0))
+        graph.until(lambda: math.isnan(score()), sending(0))
+        graph.until(lambda: graph.says(NODE, "does not see the eyes"), sending(4, ROAD))
+        assert math.isnan(score())
