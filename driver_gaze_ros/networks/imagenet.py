@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class Normalise(nn.Module):
-    """RGB grey levels (…, 3) → floats of about unit size."""
+    """RGB grey levels (…, columns, 3) → floats of about unit size."""
 
     mean: Tensor
     deviation: Tensor
@@ -17,7 +17,9 @@ class Normalise(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels.float() - self.mean) / self.deviation
+        # A row at a time: ONNX Runtime is ten times slower over an axis as short as three.
+        mean, deviation = (each.tile(pixels.shape[-2]) for each in (self.mean, self.deviation))
+        return ((pixels.flatten(-2).float() - mean) / deviation).view_as(pixels)
 
 
 class AsFloat(nn.Module):

@@ -2,8 +2,10 @@ from copy import deepcopy
 
 import pytest
 import torch
-from reduced import SCOUT_PLUS, noise_for
+from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, noise_for
 
+from driver_gaze_ros.networks.multi_branch import MultiBranch
+from driver_gaze_ros.networks.reinforced import Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 
 SCOUT_VARIANTS = {
@@ -20,8 +22,9 @@ def stirred(architecture, **settings):
     """With no weight left at a start, such as zero, that would hide its being misplaced."""
     torch.manual_seed(0)
     network = architecture(**settings).eval().requires_grad_(False)
-    for weight in network.parameters():
-        weight += torch.randn_like(weight) * (0.1 if weight.ndim == 1 else 0.5 * weight.std())
+    for name, weight in network.state_dict().items():
+        if weight.is_floating_point() and "head.0.bias" not in name:  # which keeps a ReLU open
+            weight += torch.randn_like(weight) * (0.1 if weight.ndim < 2 else 0.5 * weight.std())
     return network
 
 
@@ -37,3 +40,32 @@ def assert_same_outputs(network, device):
 @pytest.mark.parametrize("variant", SCOUT_VARIANTS)
 def test_scout_plus_keeps_its_numbers(variant, device):
     assert_same_outputs(stirred(ScoutPlus, **SCOUT_PLUS | SCOUT_VARIANTS[variant]), device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    "sizes",
+    [{}, {"clip_length": 16, "coarse_px": 32}, {"clip_length": 7, "coarse_px": 40}],
+    ids=["least", "whole_tiles", "odd_length"],
+)
+def test_multi_branch_keeps_its_numbers(sizes, device):
+    network = stirred(MultiBranch, **MULTI_BRANCH | sizes)
+    assert_same_outputs(network, device)
+
+    # The density hardly shows C3D, behind untrained heads.
+    fast = deepcopy(network).fast_form(device)
+    side_px = network.variant.coarse_px
+    for name, channels in (("image", 3), ("segmentation", 19)):
+        clip = torch.randn(network.variant.clip_length, channels, side_px, side_px)
+        branches = getattr(network, name), getattr(fast, name)
+        plain, quick = (b.coarse_head(b._features(clip, 1)) for b in branches)
+        assert plain.std() > 0.01
+        torch.testing.assert_close(quick, plain, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_sharpened_network_takes_the_fast_form_of_each_part(device):
+    network = stirred(Sharpened, base=MULTI_BRANCH, attention=ATTENTION)
+    assert_same_outputs(network, device)
+    kinds = {type(part) for part in network.fast_form(device).modules()}
+    assert not kinds & {torch.nn.BatchNorm2d, torch.nn.Upsample}

@@ -38,7 +38,7 @@ class Branch(nn.Module):
         """The refined map. `newest` (batch, side, side, channels) is the last frame, any size."""
         clip = _resize(self._centre(frames.flatten(0, 1)), self.coarse_px)
         coarse = self.coarse_head(self._features(clip, len(frames)))
-        stack = [_resize(part, self.refine_px) for part in (coarse, self._centre(newest))]
+        stack = [_resize(part, self.refine_px) for part in (coarse.float(), self._centre(newest))]
         return self.refine_head(self.refine(torch.cat(stack, 1)))
 
     def crop(self, frames: Tensor, centres: Tensor, share: float) -> Tensor:

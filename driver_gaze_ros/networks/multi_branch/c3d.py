@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -9,24 +10,17 @@ from torch import Tensor, nn
 from driver_gaze_ros.errors import ModelError
 
 GREY_LEVELS = 64  # to one unit of input
+POOLS = ((1, 2, 2), (2, 2, 2), (1, 1, 1), (2, 2, 2), (1, 1, 1), (1, 1, 1))  # after each convolution
 
 
 class C3D(nn.Sequential):
     def __init__(self, channels: int, width: int) -> None:
-        def convolution(given: int, wanted: int) -> tuple[nn.Module, nn.Module]:
-            return nn.Conv3d(given, wanted, 3, padding=1), nn.ReLU(inplace=True)
-
-        super().__init__(
-            *convolution(channels, width),
-            nn.MaxPool3d((1, 2, 2)),
-            *convolution(width, 2 * width),
-            nn.MaxPool3d(2),
-            *convolution(2 * width, 4 * width),
-            *convolution(4 * width, 4 * width),
-            nn.MaxPool3d(2),
-            *convolution(4 * width, 8 * width),
-            *convolution(8 * width, 8 * width),
-        )
+        super().__init__()
+        widths = [channels, *(width * times for times in (1, 2, 4, 4, 8, 8))]
+        for (given, wanted), pool in zip(pairwise(widths), POOLS, strict=True):
+            self.extend([nn.Conv3d(given, wanted, 3, padding=1), nn.ReLU(inplace=True)])
+            if max(pool) > 1:
+                self.append(nn.MaxPool3d(pool))
 
     def forward(self, clip: Tensor) -> Tensor:
         """(batch, time, channels, side, side) → (batch, 8 · width, side / 8, side / 8)."""

@@ -5,13 +5,16 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from driver_gaze_ros.networks.base import Losses, Network
 from driver_gaze_ros.networks.multi_branch.branch import Branch
-from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, Settings
+from driver_gaze_ros.networks.multi_branch.c3d import C3D
+from driver_gaze_ros.networks.multi_branch.fast import EnlargingHead, WinogradC3D
+from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, C3D_STRIDE, Settings
 from driver_gaze_ros.networks.positions import window
+from driver_gaze_ros.networks.swapping import channels_last, swap
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
 _LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
@@ -49,6 +52,18 @@ class MultiBranch(Network):
         for name, branch in branches.items():
             branch.mean_frame[0] = totals[name].permute(2, 0, 1) / count
 
+    def fast_form(self, device: str) -> Network:
+        side_px = self.variant.coarse_px
+        for branch in self.by_input.values():
+            branch.coarse_head = EnlargingHead(branch.coarse_head, side_px // C3D_STRIDE)
+        swap(self, nn.Upsample, lambda _: nn.Identity())
+        if device == "cuda":
+            channels_last(self)
+        else:
+            grid = self.variant.clip_length, side_px, side_px
+            swap(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
+        return self
+
     def forward(self, **inputs: Tensor) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""
         maps = [
@@ -56,7 +71,9 @@ class MultiBranch(Network):
             for name, branch in self.by_input.items()
         ]
         # The paper's last ReLU would change nothing, since every branch ends in one.
-        return _log_density(F.avg_pool2d(torch.stack(maps).sum(0), self.variant.output_stride))
+        return _log_density(
+            F.avg_pool2d(torch.stack(maps).float().sum(0), self.variant.output_stride)
+        )
 
     def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
         """Adds the KLD of each branch's crop stream, on one random crop of each sample."""

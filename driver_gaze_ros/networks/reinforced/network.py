@@ -4,7 +4,9 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import torch
+from timm.models import ResNet
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 from torch.nn import functional as F
 
 from driver_gaze_ros.networks.base import Losses, Network, log_normalise
@@ -13,6 +15,7 @@ from driver_gaze_ros.networks.positions import distance
 from driver_gaze_ros.networks.reinforced.mask import log_mask
 from driver_gaze_ros.networks.reinforced.senses import Eye, SpeedAndCourse
 from driver_gaze_ros.networks.reinforced.settings import Settings
+from driver_gaze_ros.networks.swapping import channels_last, swap
 
 _GRID = 64
 _FLOOR_ALONE = 0.001  # with no base map to fall back on, a higher one would hold most of the mass
@@ -46,6 +49,12 @@ class ReinforcedAttention(Network):
     def load_pretrained(self) -> None:
         self.eye.load_pretrained()
 
+    def fast_form(self, device: str) -> Network:
+        swap(self, ResNet, fuse)  # batch norms into convolutions: once here, not at every glimpse
+        if device == "cuda":
+            channels_last(self)
+        return self
+
     def forward(self, **inputs: Tensor) -> Tensor:
         return self.outputs(**inputs)["log_density"]
 
@@ -69,16 +78,17 @@ class ReinforcedAttention(Network):
                 if explore:
                     location = location + self.variant.exploration * torch.randn_like(location)
             senses = [self.eye(frame, location), *(each[:, step] for each in motion)]
-            state = self.core(torch.cat([*senses, state], 1))
+            state = self.core(torch.cat([*senses, state.to(senses[0].dtype)], 1))
             locations.append(location)
             states.append(state)
-        return Episode(self.predictor(state), torch.stack(locations, 1), torch.stack(states, 1))
+        point = self.predictor(state).float()
+        return Episode(point, torch.stack(locations, 1), torch.stack(states, 1))
 
     def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
         """Maximises the reward, 1 − distance. That is differentiable in the point, which so takes
         its exact gradient. The glimpses take REINFORCE's estimate of theirs."""
         episode = self.play(inputs["video"], inputs.get("travel"), explore=True)
-        miss = distance(episode.point.float(), truth)
+        miss = distance(episode.point, truth)
         losses = {"l2": miss.mean()}
         if not self.variant.full_frame:
             losses |= self._reinforce(episode, reward=1 - miss.detach())
@@ -100,4 +110,4 @@ def _locator(width: int) -> nn.Module:
 
 
 def _alone(point: Tensor) -> Tensor:
-    return log_normalise(log_mask(point.float(), _GRID, _GRID, floor=_FLOOR_ALONE))
+    return log_normalise(log_mask(point, _GRID, _GRID, floor=_FLOOR_ALONE))
