@@ -28,9 +28,9 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(_ConsoleHandler())
     logger.propagate = False
-    for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, which removes drafts
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # unwinding removes any drafts
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+            signal.signal(stop, lambda number, _: _stop(128 + number))
     try:
         app(prog_name="driver-gaze")
     except (DriverGazeError, OSError) as error:
@@ -38,6 +38,16 @@ def main() -> None:
             error.mend = _how_to_choose(error.role, command=sys.argv[1])
         console.print(f"Error: {error}", style="red")
         sys.exit(1)
+    finally:
+        signal.alarm(0)
+
+
+def _stop(exit_code: int) -> None:
+    """Exit, and again each second: some libraries swallow any exception while they are imported."""
+    signal.signal(signal.SIGALRM, lambda *_: _stop(exit_code))
+    signal.alarm(1)
+    if sys.exc_info()[1] is None:  # or else a clean-up is under way
+        sys.exit(exit_code)
 
 
 def _how_to_choose(role: str, command: str) -> str:

@@ -13,6 +13,7 @@ from driver_gaze_ros.context import Floats
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Fixations, Gaze, GazeCode, Labels, Tick, TruthMap
 from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.drives.images import decode_picture
 from driver_gaze_ros.errors import InputError
 
 Density = NDArray[np.float32]
@@ -113,9 +114,7 @@ def _blur(points: Floats, size: Size, grid: Size) -> Density | None:
 
 
 def _resample(stored: TruthMap, grid: Size) -> Density | None:
-    grey = cv2.imdecode(stored.png, cv2.IMREAD_GRAYSCALE) if stored.png.size else None
-    if grey is None:
-        raise InputError(f"The truth map stamped {stored.stamp_s:.3f} is not a whole picture.")
+    grey = decode_picture(stored.png, f"The truth map stamped {stored.stamp_s:.3f}")[..., 0]
     method = cv2.INTER_AREA if grid[0] < grey.shape[1] else cv2.INTER_LINEAR
     density = np.asarray(cv2.resize(np.float32(1) * grey, grid, interpolation=method), np.float32)
     return density / density.sum() if density.any() else None

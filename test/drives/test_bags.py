@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
+from driver_gaze_ros.cli.main import _how_to_choose
 from driver_gaze_ros.context import Fix
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.topics import find_topics
@@ -57,6 +58,18 @@ def test_several_gaze_topics_stop_only_those_who_read_gaze():
     assert find_topics(topics, {"gaze": "left/gaze"})["gaze"] == "/left/gaze"
     with pytest.raises(InputError, match="several gaze topics: /left/gaze, /right/gaze"):
         find_topics(topics, {"gaze": ""})
+
+
+@pytest.mark.parametrize(
+    ("command", "mend"),
+    [
+        ("predict", "--image-topic"),
+        ("train", "data.topics.image="),
+        ("convert", "ros2 bag convert"),
+    ],
+)
+def test_each_command_names_its_own_way_to_choose_a_topic(command, mend):
+    assert mend in _how_to_choose("image", command)
 
 
 @pytest.mark.parametrize(("name", "count"), [("fix_ros1.bag", 12), ("fix_no_metadata.db3", 11)])

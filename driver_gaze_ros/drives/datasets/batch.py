@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
+from rich.filesize import decimal
+
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, is_bag
@@ -50,7 +52,7 @@ def check_space(jobs: Sequence[Job], folder: Path) -> None:
     needed, free = sum(job.size_bytes for job in jobs), shutil.disk_usage(nearest).free
     if needed > free:
         raise OutputError(
-            f"The bags need about {needed / 1e9:.1f} GB and {folder} has {free / 1e9:.1f} GB "
+            f"The bags need about {decimal(round(needed))} and {folder} has {decimal(free)} "
             "free. Pass a smaller --width, convert fewer, or choose another disk."
         )
 
