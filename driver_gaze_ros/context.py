@@ -16,6 +16,7 @@ Pixels = NDArray[np.uint8]
 ROAD_AHEAD_STEP_M = 5.0
 ROAD_AHEAD_LENGTH_M = 120.0
 JUNCTION_FIELDS = ("x", "y", "distance", "left", "right")
+MAX_FIX_SIGMA_M = 100.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Fix:
     lat: float
     lon: float
     sigma_m: float | None = None
+
+    @property
+    def has_position(self) -> bool:
+        """Receivers without one report NaN, 0/0 or a huge deviation."""
+        on_earth = abs(self.lat) < 90 and abs(self.lon) <= 360  # some count longitude from 0
+        vague = (self.sigma_m or 0.0) > MAX_FIX_SIGMA_M
+        return on_earth and not vague and (self.lat, self.lon) != (0, 0)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -50,6 +50,9 @@ class Graph:
     def says(self, name, words):
         return (status := self.status(name)) and words in status.message
 
+    def value(self, name, key):
+        return (status := self.status(name)) and {v.key: v.value for v in status.values}.get(key)
+
     def children(self):
         """Module name to process id."""
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
@@ -63,9 +66,11 @@ class Graph:
 
 
 @contextmanager
-def launched(launcher=DRIVER_GAZE_LAUNCH, **arguments):
+def launched(launcher=DRIVER_GAZE_LAUNCH, beside=None, **arguments):
+    """A second graph is launched `beside` the first, whose listening node it shares."""
     command = [*launcher, *(f"{name}:={value}" for name, value in arguments.items())]
-    with listening("listener") as (node, executor), tempfile.NamedTemporaryFile() as log:
+    ears = nullcontext((beside.node, beside.executor)) if beside else listening("listener")
+    with ears as (node, executor), tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
         graph = Graph(node, executor, process, log)
         try:

@@ -1,12 +1,15 @@
 """Image messages as frames. Messages from rclpy and from bags have the same fields."""
 
+from collections import deque
 from typing import Any
 
 import cv2
 import numpy as np
 
+from driver_gaze_ros.drives.codecs import decode
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.limits import check_image_size
 
 # Encodings whose pixels stand alone, and so can be shrunk before they are converted.
 _PLAIN: dict[str, tuple[int, int | None]] = {
@@ -43,40 +46,69 @@ _ENCODINGS = {
     "8uc3": ("bgr", 8),
     "8uc4": ("bgra", 8),
 }
+_DEPTH_MEMORY = 750  # frames: half a minute, after which one corrupt frame is forgotten
+
+
+class ImageReader:
+    """Decodes one camera's messages, whether Image or CompressedImage.
+
+    `needed_size` is the largest width and height at which the frames will be used.
+    """
+
+    def __init__(self, needed_size: tuple[int, int] | None = None) -> None:
+        # With twice that, shrinking gives nearly the picture that a full decoding would.
+        self._least_size = needed_size and (2 * needed_size[0], 2 * needed_size[1])
+        self._depths: deque[int] = deque(maxlen=_DEPTH_MEMORY)
+
+    def __call__(self, message: Any, stamp_s: float) -> Frame:
+        if hasattr(message, "format"):
+            return self._decompress(message, stamp_s)
+        if message.encoding.lower() not in _ENCODINGS:
+            raise InputError(
+                f"The image encoding '{message.encoding}' is not supported. "
+                "Have the camera publish rgb8, bgr8, mono8, Bayer or YUV."
+            )
+        check_image_size(message.width, message.height, "A camera image")
+        kind, bits = _ENCODINGS[message.encoding.lower()]
+        channels = (_PLAIN.get(kind) or _MOSAIC[kind])[0]
+        rows = message.height * 3 // 2 if kind.startswith("nv") else message.height
+        return _frame(stamp_s, self.eight_bits(_view(message, rows, channels, bits)), kind)
+
+    def eight_bits(self, pixels: np.ndarray) -> np.ndarray:
+        """Sensors of 10, 12 or 14 bits often fill only the low end of a 16-bit word. A dark frame
+        looks shallower than it is, so the deepest of the recent frames sets the scale."""
+        if pixels.itemsize == 1:
+            return pixels
+        self._depths.append(max(int(pixels.max()).bit_length(), 10))
+        depth = max(self._depths)
+        return (pixels >> (depth + depth % 2 - 8)).astype(np.uint8)
+
+    def _decompress(self, message: Any, stamp_s: float) -> Frame:
+        # image_transport writes "ENCODING; CODEC compressed ORDER", and packs Bayer as grey.
+        source, _, packing = message.format.lower().partition(";")
+        kind = _ENCODINGS.get(source.strip(), ("bgr", 8))[0]
+        mosaic = kind.startswith("bayer") and not any(order in packing for order in ("bgr", "rgb"))
+        pixels, size = decode(
+            message.data,
+            f"A compressed image of format '{message.format}'",
+            upright=False,  # as CameraInfo describes it
+            least_size=None if mosaic else self._least_size,
+        )
+        pixels = self.eight_bits(pixels)
+        if mosaic:
+            return _frame(stamp_s, pixels[..., 0], kind)
+        to_rgb = None if "compressed rgb" in packing else cv2.COLOR_BGR2RGB
+        return Frame(stamp_s, pixels, to_rgb, size if size != pixels.shape[1::-1] else None)
 
 
 def to_frame(message: Any, stamp_s: float) -> Frame:
-    """Decode an Image or a CompressedImage."""
-    if hasattr(message, "format"):
-        return _decompress(message, stamp_s)
-    if message.encoding.lower() not in _ENCODINGS:
-        raise InputError(
-            f"The image encoding '{message.encoding}' is not supported. "
-            "Have the camera publish rgb8, bgr8, mono8, Bayer or YUV."
-        )
-    kind, bits = _ENCODINGS[message.encoding.lower()]
-    channels = (_PLAIN.get(kind) or _MOSAIC[kind])[0]
-    rows = message.height * 3 // 2 if kind.startswith("nv") else message.height
-    return _frame(stamp_s, _view(message, rows, channels, bits), kind)
+    """Decode one Image or CompressedImage by itself."""
+    return ImageReader()(message, stamp_s)
 
 
 def decode_picture(encoded: Any, what: str) -> np.ndarray:
-    """The bytes of a JPEG or PNG as BGR, upright."""
-    data = np.frombuffer(encoded, np.uint8)
-    pixels = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
-    if pixels is None:
-        raise InputError(f"{what} is not a whole JPEG or PNG picture.")
-    return _eight_bits(pixels)
-
-
-def _decompress(message: Any, stamp_s: float) -> Frame:
-    pixels = decode_picture(message.data, f"A compressed image of format '{message.format}'")
-    # image_transport writes "ENCODING; CODEC compressed ORDER", and packs Bayer as grey.
-    source, _, packing = message.format.lower().partition(";")
-    kind = _ENCODINGS.get(source, ("bgr", 8))[0]
-    if kind.startswith("bayer") and "bgr" not in packing:
-        return _frame(stamp_s, pixels[..., 0], kind)
-    return _frame(stamp_s, pixels, "rgb" if "compressed rgb" in packing else "bgr")
+    """The bytes of a picture file as 8-bit BGR, upright."""
+    return ImageReader().eight_bits(decode(encoded, what, upright=True).bgr)
 
 
 def _view(message: Any, rows: int, channels: int, bits: int) -> np.ndarray:
@@ -95,17 +127,8 @@ def _view(message: Any, rows: int, channels: int, bits: int) -> np.ndarray:
             f"{message.step} cannot be read from {len(message.data)} bytes. Check its driver."
         )
     shape, strides = (rows, message.width, channels), (step, pixel_bytes, dtype.itemsize)
-    pixels = _eight_bits(np.ndarray(shape, dtype, message.data, strides=strides))
+    pixels = np.ndarray(shape, dtype, message.data, strides=strides)
     return pixels[..., 0] if channels == 1 else pixels
-
-
-def _eight_bits(pixels: np.ndarray) -> np.ndarray:
-    if pixels.itemsize == 1:
-        return pixels
-    # Sensors of 10, 12 or 14 bits often fill only the low end of a 16-bit word.
-    brightest = int(pixels.max())
-    depth = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
-    return (pixels >> (depth - 8)).astype(np.uint8)
 
 
 def _frame(stamp_s: float, pixels: np.ndarray, kind: str) -> Frame:

@@ -27,13 +27,10 @@ def split_stamp(stamp_s: float) -> tuple[int, int]:
 
 def to_fix(message: Any, stamp_s: float) -> Fix | None:
     """A NavSatFix's position, unless it has none."""
-    lat, lon = message.latitude, message.longitude
-    on_earth = abs(lat) <= 90 and abs(lon) <= 180  # false for NaN too
-    if message.status.status == _NO_FIX or not on_earth or lat == lon == 0:
-        return None
     variance = (message.position_covariance[0] + message.position_covariance[4]) / 2
     known = message.position_covariance_type != _COVARIANCE_UNKNOWN and variance > 0
-    return Fix(stamp_s, lat, lon, math.sqrt(variance) if known else None)
+    fix = Fix(stamp_s, message.latitude, message.longitude, math.sqrt(variance) if known else None)
+    return fix if fix.has_position and message.status.status != _NO_FIX else None
 
 
 def to_velocity(message: Any, stamp_s: float) -> Velocity | None:
@@ -64,7 +61,7 @@ def to_camera(message: Any) -> Camera | None:
     fx, _, cx, _, fy, cy = map(float, message.k[:6])
     roi = message.roi
     size = roi.width or message.width, roi.height or message.height
-    if not (fx > 0 and fy > 0 and min(size) > 0 and math.isfinite(cx + cy + sum(message.d))):
+    if not (math.isfinite(fx + fy + cx + cy + sum(message.d)) and min(fx, fy, *size) > 0):
         return None
     # OpenCV takes only certain numbers of coefficients; those left out are zero.
     count = 4 if message.distortion_model == "equidistant" else 14

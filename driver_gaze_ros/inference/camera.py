@@ -39,6 +39,19 @@ class Camera:
         cx, cy = rescale(np.array([self.cx, self.cy]), self.size, size).tolist()
         return replace(self, size=size, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy)
 
+    def fits(self, size: tuple[int, int]) -> bool:
+        """Whether frames of this size have the shape that was calibrated."""
+        return math.isclose(size[0] / size[1], self.size[0] / self.size[1], rel_tol=0.02)
+
+    def cropped_to(self, size: tuple[int, int]) -> "Camera":
+        """The middle of the view that has the shape of `size`, at that size."""
+        scale = max(size[0] / self.size[0], size[1] / self.size[1])
+        cx, cy = (
+            scale * (centre - (old - 1) / 2) + (new - 1) / 2
+            for centre, old, new in zip((self.cx, self.cy), self.size, size, strict=True)
+        )
+        return replace(self, size=size, fx=self.fx * scale, fy=self.fy * scale, cx=cx, cy=cy)
+
     def rays(self, pixels: Floats) -> Floats:
         """Unit rays (N, 3) in the optical frame (x right, y down, z forward) for pixels (N, 2)."""
         undistort = cv2.undistortPoints
@@ -70,7 +83,10 @@ class Rig:
         """The camera behind frames of this size: its calibration if there is one, else a guess."""
         if calibrated is None:
             return Camera.from_fov(size, self.fov_deg)
-        return calibrated if calibrated.size == size else calibrated.resized(size)
+        if calibrated.size == size:
+            return calibrated
+        # A camera that changes the shape of its picture crops it: its pixels stay square.
+        return calibrated.resized(size) if calibrated.fits(size) else calibrated.cropped_to(size)
 
 
 def rescale(pixels: Floats, size: tuple[int, int], new_size: tuple[int, int]) -> Floats:

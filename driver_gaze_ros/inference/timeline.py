@@ -36,12 +36,17 @@ class Timeline(Generic[T]):
         del self._stamps[:forgotten], self._items[:forgotten]
         return item
 
+    def pop_nearest(self, stamp_s: float) -> T | None:
+        """As `pop`, for stamps that agree only roughly."""
+        return self.pop(self._stamps[self._nearest(stamp_s)]) if self._stamps else None
+
     def resample(self, count: int, rate_hz: float) -> list[T]:
         """`count` items at `rate_hz`, ending at the newest: for each time, the nearest one."""
-        return [self._nearest(self._stamps[-1] - back / rate_hz) for back in range(count)][::-1]
+        times_s = (self._stamps[-1] - back / rate_hz for back in reversed(range(count)))
+        return [self._items[self._nearest(time_s)] for time_s in times_s]
 
-    def _nearest(self, stamp_s: float) -> T:
-        after = bisect_left(self._stamps, stamp_s)
+    def _nearest(self, stamp_s: float) -> int:
+        after = min(bisect_left(self._stamps, stamp_s), len(self._stamps) - 1)
         before = max(after - 1, 0)
         closer = stamp_s - self._stamps[before] < self._stamps[after] - stamp_s
-        return self._items[before if closer else after]
+        return before if closer else after

@@ -11,18 +11,20 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from driver_gaze_ros.context import Floats
-from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.images import ImageReader
 from driver_gaze_ros.drives.messages import stamp_of, to_camera
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.clocks import FrameClock
 from driver_gaze_ros.inference.frame import at_most
 from driver_gaze_ros.inference.peaks import find_peaks
 from driver_gaze_ros.inference.pictures import overlay_image, saliency_image
 from driver_gaze_ros.inference.timeline import Timeline
+from driver_gaze_ros.inference.trail import NO_TRAIL
 from driver_gaze_ros.nodes import markers, names, wire
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
-from driver_gaze_ros.nodes.runtime import declare, run, wall_timer
+from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import AttentionSettings
 
@@ -43,12 +45,18 @@ class AttentionNode(Node):
         self.images: Sensor | None = None
         self.frames: Timeline[Any] = Timeline(self.settings.overlay_wait_s)
         self.awaiting_frame: tuple[Image, Floats, Floats] | None = None
-        answer = {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo, names.GLIMPSES: PointCloud2}
-        wire.SameStamp(self, answer, self.on_density)
+        self.frame_clock, self.read = FrameClock(), ImageReader()
+        # Only some models send glimpses. They do so first, and rclpy serves in this order too.
+        self.trails: Timeline[Floats] = Timeline(self.settings.overlay_wait_s)
+        self.create_subscription(PointCloud2, names.GLIMPSES, self.on_glimpses, wire.QUEUE_DEPTH)
+        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
         wall_timer(self, 0.25, self.follow_overlay_readers)
         Diagnostics(self, self.health)
 
-    def on_density(self, message: Image, info: CameraInfo, glimpses: PointCloud2) -> None:
+    def on_glimpses(self, message: PointCloud2) -> None:
+        self.trails.add(stamp_of(message), wire.cloud_array(message))
+
+    def on_density(self, message: Image, info: CameraInfo) -> None:
         arrival_s = monotonic()
         self.densities.see(stamp_of(message))
         header, density, camera = message.header, wire.image_array(message), to_camera(info)
@@ -61,7 +69,8 @@ class AttentionNode(Node):
             peaks = find_peaks(
                 density, camera.size, self.settings.max_points, self.settings.min_weight
             )
-            trail = wire.cloud_array(glimpses)
+            if (trail := self.trails.pop(stamp_of(message))) is None:
+                trail = NO_TRAIL
             self.publish_points(header, peaks, trail, camera)
             self.awaiting_frame = message, peaks, trail
             self.publish_overlay()
@@ -84,18 +93,24 @@ class AttentionNode(Node):
             self.images, self.frames = None, Timeline(self.settings.overlay_wait_s)
 
     def on_image(self, message: Any, stamp_s: float) -> None:
-        self.frames.add(stamp_of(message), message)
-        self.publish_overlay()
+        if (taken_s := self.frame_clock.stamp(stamp_of(message), now_s(self))) is not None:
+            self.frames.add(taken_s, message)
+            self.publish_overlay()
 
     def publish_overlay(self) -> None:
         """Draw the newest density on its own frame, whichever of the two came first."""
         if not self.awaiting_frame:
             return
         density, peaks, trail = self.awaiting_frame
-        if image := self.frames.pop(stamp_of(density)):
+        # A frame without a stamp of its own reached the gaze node at nearly the same time.
+        pop = self.frames.pop_nearest if self.frame_clock.by_arrival else self.frames.pop
+        if image := pop(stamp_of(density)):
             self.awaiting_frame = None
             with suppress(InputError):  # the gaze node reports images that cannot be read
-                frame, width_px = to_frame(image, stamp_of(image)), self.settings.overlay_width_px
+                frame, width_px = (
+                    self.read(image, stamp_of(density)),
+                    self.settings.overlay_width_px,
+                )
                 picture = overlay_image(frame, wire.image_array(density), peaks, width_px, trail)
                 self.overlay.publish(wire.image_message, density.header, picture, "bgr8")
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Quaternion
+from geometry_msgs.msg import Quaternion
 from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
 from sensor_msgs.msg import Image, NavSatFix, NavSatStatus, PointCloud2
@@ -12,7 +13,7 @@ from std_msgs.msg import Header
 
 from driver_gaze_ros.context import JUNCTION_FIELDS, Context
 from driver_gaze_ros.drives.messages import stamp_of
-from driver_gaze_ros.nodes import names, wire
+from driver_gaze_ros.nodes import cdr, names, wire
 
 _JUNCTION_COLUMNS = (*JUNCTION_FIELDS[:2], "z", *JUNCTION_FIELDS[2:])  # RViz needs a z
 _PARTS = {
@@ -37,7 +38,7 @@ class ContextPublisher:
         header = Header(stamp=wire.time_message(context.stamp_s), frame_id=names.VEHICLE_FRAME)
         self._to[names.MATCHED_FIX].publish(_fix, header, context)
         self._to[names.ODOMETRY].publish(_odometry, header, context)
-        self._to[names.ROAD_AHEAD].publish(_road_ahead, header, context)
+        self._to[names.ROAD_AHEAD].publish(cdr.write_path, header, context.road_ahead)
         self._to[names.JUNCTIONS].publish(_junctions, header, context)
         for topic, patch in zip(_PATCHES, (context.patch, context.route_patch), strict=True):
             if patch is not None:
@@ -48,7 +49,12 @@ def subscribe_to_context(
     node: Node, callback: Callable[[Context], None], *, patches: bool
 ) -> wire.SameStamp:
     parts = _PARTS | _PATCHES if patches else _PARTS
-    return wire.SameStamp(node, parts, lambda *messages: callback(_context(*messages)))
+    return wire.SameStamp(
+        node,
+        parts,
+        lambda *messages: callback(_context(*messages)),
+        {names.ROAD_AHEAD: cdr.read_path},
+    )
 
 
 def yaw_quaternion(yaw_rad: float) -> Quaternion:
@@ -72,19 +78,12 @@ def _odometry(header: Header, context: Context) -> Odometry:
     return message
 
 
-def _road_ahead(header: Header, context: Context) -> Path:
-    poses = [PoseStamped(header=header) for _ in context.road_ahead]
-    for stamped, (x, y) in zip(poses, context.road_ahead.tolist(), strict=True):
-        stamped.pose.position.x, stamped.pose.position.y = x, y
-    return Path(header=header, poses=poses)
-
-
 def _junctions(header: Header, context: Context) -> PointCloud2:
     return wire.cloud_message(header, _JUNCTION_COLUMNS, np.insert(context.junctions, 2, 0, axis=1))
 
 
 def _context(
-    fix: NavSatFix, odometry: Odometry, road: Path, junctions: PointCloud2, *patches: Image
+    fix: NavSatFix, odometry: Odometry, road: Any, junctions: PointCloud2, *patches: Image
 ) -> Context:
     pose, twist = odometry.pose.pose, odometry.twist.twist
     return Context(
@@ -96,7 +95,7 @@ def _context(
         2 * math.atan2(pose.orientation.z, pose.orientation.w),
         twist.linear.x,
         twist.angular.z,
-        np.reshape([(p.pose.position.x, p.pose.position.y) for p in road.poses], (-1, 2)),
+        road.points,
         np.delete(wire.cloud_array(junctions), 2, axis=1),
         *map(wire.image_array, patches),
     )

@@ -15,8 +15,8 @@ _LOG_AFTER_S = 3  # discovery alone can take this long
 
 @dataclass
 class Health:
-    """`errors` stop the node's output and `warnings` degrade it. Both are logged, so their
-    words hold no changing figure. `waiting` says why a node with no fault has no output."""
+    """`errors` leave the node without its input, and `warnings` degrade its output. Both are
+    logged, so their words hold no changing figure. `waiting` says why a sound node is silent."""
 
     values: dict[str, Any] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ import shutil
 from driver_gaze_ros.paths import share_dir
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-_SHARED_MEMORY_NEEDED = 512 << 20
+SHARED_MEMORY_NEEDED = 512 << 20
 
 
 def tuning() -> dict[str, str]:
@@ -21,8 +21,20 @@ def tuning() -> dict[str, str]:
         "OPENCV_FOR_THREADS_NUM": "1",
     }
     if _profile_suits():
-        variables |= dict.fromkeys(_PROFILE_VARIABLES, str(share_dir() / "config" / "fastdds.xml"))
+        variables |= dict.fromkeys(_PROFILE_VARIABLES, camera_profile())
     return {name: value for name, value in variables.items() if name not in os.environ}
+
+
+def camera_profile() -> str:
+    """The Fast DDS profile that a publisher of large images needs."""
+    return str(share_dir() / "config" / "fastdds.xml")
+
+
+def use_small_segment() -> None:
+    """For a process that sends no camera frames, before it starts ROS. A user's profile stays."""
+    for name in _PROFILE_VARIABLES:
+        if os.environ.get(name) == camera_profile():
+            os.environ[name] = str(share_dir() / "config" / "fastdds_small.xml")
 
 
 def _profile_suits() -> bool:
@@ -30,7 +42,7 @@ def _profile_suits() -> bool:
         not any(name in os.environ for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"))
         # The profile's UDP transport would reach past this machine despite that setting.
         and os.environ.get("ROS_LOCALHOST_ONLY") != "1"
-        and shutil.disk_usage("/dev/shm").free >= _SHARED_MEMORY_NEEDED
+        and shutil.disk_usage("/dev/shm").free >= SHARED_MEMORY_NEEDED
     )
 
 

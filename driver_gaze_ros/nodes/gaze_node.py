@@ -9,13 +9,14 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
 from driver_gaze_ros.context import Context
-from driver_gaze_ros.drives.images import to_frame
-from driver_gaze_ros.drives.messages import camera_fields, to_camera
+from driver_gaze_ros.drives.images import ImageReader
+from driver_gaze_ros.drives.messages import camera_fields, stamp_of, to_camera
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.clocks import ClockOffset
+from driver_gaze_ros.inference.clocks import ClockOffset, FrameClock
 from driver_gaze_ros.inference.feed import Feed, Sample, View
 from driver_gaze_ros.inference.newest import NewestOnly
+from driver_gaze_ros.inference.sight import Sight, SightWatch, blind_density
 from driver_gaze_ros.inference.trail import TRAIL_COLUMNS, find_trail
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
@@ -23,7 +24,7 @@ from driver_gaze_ros.nodes import names, wire
 from driver_gaze_ros.nodes.context_topics import subscribe_to_context
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.meters import LatencyMeter
-from driver_gaze_ros.nodes.runtime import declare, run
+from driver_gaze_ros.nodes.runtime import declare, now_s, run
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import GazeSettings
 
@@ -33,6 +34,7 @@ class Job(NamedTuple):
     view: View
     sample: Callable[[], Sample]
     arrival_s: float
+    blind: bool
 
 
 class Serving:
@@ -50,10 +52,12 @@ class Serving:
             checkpoint, self.settings.backend, self.settings.device, self.settings.threads
         )
         self.feed = Feed(inputs, self.settings.rig, self.backend.device, self.settings.threads)
-        self.has_context = False
-        self.clocks = ClockOffset()
+        self.read = ImageReader(None if inputs.video else inputs.frame_size)
+        self.watch, self.sight = SightWatch(), Sight.CLEAR
+        self.view: View | None = None
+        self.clocks, self.frame_clock = ClockOffset(), FrameClock()
         self.latency = LatencyMeter()
-        self.image_fault = ""
+        self.image_fault, self.unreadable = "", 0
         self.worker = NewestOnly(self.predict)
         self.inputs: list[Sensor | wire.SameStamp] = [
             Sensor(node, "camera_info", self.on_camera_info)
@@ -78,50 +82,80 @@ class Serving:
         self.clocks.see_receiver(context.stamp_s, monotonic())
         self.feed.add_context(context)
 
-    def on_image(self, message: Any, stamp_s: float) -> None:
-        arrival_s = monotonic()
+    def on_image(self, message: Any, _: float) -> None:
+        arrival_s, header = monotonic(), message.header
+        if (stamp_s := self.frame_clock.stamp(stamp_of(message), now_s(self.node))) is None:
+            return
+        if self.frame_clock.by_arrival:  # or nobody could tell which frame an answer is for
+            header.stamp = wire.time_message(stamp_s)
         try:
-            frame = to_frame(message, stamp_s)
+            frame = self.read(message, stamp_s)
         except InputError as fault:
             self.image_fault = f"On {self.images.topic}: {fault}"
+            self.unreadable += 1
             return
         self.image_fault = ""
         self.clocks.see_camera(stamp_s, arrival_s)
-        view = self.feed.add_frame(frame, self.clocks.offset_s)
-        self.has_context = view.context is not None
-        self.worker.submit(Job(message.header, view, self.feed.promise(view), arrival_s))
+        self.view = view = self.feed.add_frame(frame, self.clocks.offset_s)
+        if self.feed.inputs.needs_frames:
+            self.sight = self.watch.see(frame, view.context)
+        self.worker.submit(Job(header, view, self.feed.promise(view), arrival_s, self.sight.blind))
 
     def predict(self, job: Job) -> None:
-        outputs = self.backend(job.sample())
-        trail = find_trail(outputs, job.view.camera.size)
-        self.node.trails.publish(wire.cloud_message(job.header, TRAIL_COLUMNS, trail))
-        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(job.view.camera)))
+        outputs, camera = self.backend(job.sample()), job.view.camera
+        if job.blind:  # the model has still run, so the density keeps its shape
+            ahead = self.feed._ahead(camera)
+            outputs = {"density": blind_density(camera, ahead, outputs["density"].shape)}
+        if len(trail := find_trail(outputs, camera.size)):
+            self.node.trails.publish(wire.cloud_message(job.header, TRAIL_COLUMNS, trail))
+        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(camera)))
         self.node.densities.publish(wire.image_message(job.header, outputs["density"], "32FC1"))
         self.latency.answered(job.arrival_s)
         self.feed.learn(job.view, outputs)
 
     def health(self) -> Health:
+        has_context = self.view is not None and self.view.context is not None
         health = Health(
             self.latency.values()
             | self.images.meter.values("image")
+            | {"image_unreadable": self.unreadable}
+            | {"image_out_of_order": self.frame_clock.order.behind_count}
             | {"skipped_while_busy": self.worker.skipped, "model": self.settings.model}
             | {"backend": self.backend.name, "device": self.backend.device}
-            | {"calibrated": self.feed.calibration is not None, "context": self.has_context}
+            | {"calibrated": self.feed.calibration is not None, "context": has_context}
             | {"clock_offset_s": self.clocks.offset_s}
         )
         if self.images.meter.stale:
             health.errors.append(self.images.silence())
         elif self.image_fault:
             health.errors.append(self.image_fault)
-        elif not self.latency.answers.count:
+        elif not (self.view and self.latency.answers.count):
             health.waiting = "Waiting for the first frame."
         else:
-            if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
-                health.warnings.append("Answers take longer than latency_budget_ms.")
-            if self.feed.inputs.needs_context and not self.has_context:
-                instead = "the patch is blank" if self.feed.inputs.patch else "going on without"
-                health.warnings.append(f"No fresh context from the map node: {instead}.")
+            if self.sight.blind:
+                health.errors.append(self.sight.value)
+            health.warnings = self.warnings(self.view)
         return health
+
+    def warnings(self, view: View) -> list[str]:
+        inputs, calibration = self.feed.inputs, self.feed.calibration
+        instead = "the patch is blank" if inputs.patch else "going on without"
+        troubles = {
+            Sight.STILL.value: self.sight is Sight.STILL,
+            "The camera's stamps are zero or stuck: frames are stamped as they arrive.": (
+                self.frame_clock.by_arrival
+            ),
+            "The CameraInfo is for a picture of another shape: taking the frames for a crop.": (
+                calibration is not None and not calibration.fits(view.camera.size)
+            ),
+            "Answers take longer than latency_budget_ms.": (
+                self.latency.percentile_ms(95) > self.settings.latency_budget_ms
+            ),
+            f"No fresh context from the map node: {instead}.": (
+                inputs.needs_context and view.context is None
+            ),
+        }
+        return [message for message, present in troubles.items() if present]
 
 
 class GazeNode(LifecycleNode):

@@ -50,8 +50,8 @@ class MapNode(Node):
         arrival_s = monotonic()
         fix = to_fix(message, stamp_s)
         self.has_position = fix is not None
-        if fix:
-            self.tracker.add_fix(fix)
+        # A repeated fix must not pass for a fresh one, nor a late one turn the clock back.
+        if fix and self.tracker.add_fix(fix):
             self.fix_clock.see_fix(stamp_s, now_s(self))
             self.publish(stamp_s, arrival_s)
             self.between_fixes.reset()
@@ -94,7 +94,7 @@ class MapNode(Node):
         elif not self.fixes.meter.count:
             health.waiting = f"Waiting for the first fix on {self.fixes.topic}."
         elif not self.has_position:
-            health.warnings.append(f"The receiver on {self.fixes.topic} has no position.")
+            health.warnings.append(f"The receiver on {self.fixes.topic} has no usable position.")
         return health
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 STALE_AFTER_S = 2.5
 _WINDOW = 100
+_DISORDER_S = 0.5
 
 
 class StreamMeter:
@@ -25,7 +26,10 @@ class StreamMeter:
         self.count += 1
         self._since_s = monotonic()
         self._arrivals_s.append(self._since_s)
-        gap_s, self._stamp_s = stamp_s - self._stamp_s, stamp_s
+        gap_s = stamp_s - self._stamp_s
+        if -_DISORDER_S < gap_s <= 0:  # a straggler must not make the next gap look wide
+            return
+        self._stamp_s = stamp_s
         if 0 < gap_s < STALE_AFTER_S:
             self._gaps_s.append(gap_s)
             self.dropped += max(round(gap_s / median(self._gaps_s)) - 1, 0)

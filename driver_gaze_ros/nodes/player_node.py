@@ -92,7 +92,7 @@ class PlayerNode(Node):
 
 
 def main() -> None:
-    run("player_node", PlayerNode)
+    run("player_node", PlayerNode, sends_frames=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from types import FrameType
@@ -17,6 +17,8 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 
 from driver_gaze_ros.errors import DriverGazeError
+from driver_gaze_ros.nodes.environment import use_small_segment
+from driver_gaze_ros.nodes.executor import LeanExecutor
 from driver_gaze_ros.nodes.process import EXIT_MISCONFIGURED
 from driver_gaze_ros.nodes.settings import Settings, validated
 
@@ -45,19 +47,21 @@ def now_s(node: Node) -> float:
     return node.get_clock().now().nanoseconds * 1e-9
 
 
-def run(name: str, make_node: Callable[[str], Node]) -> None:
+def run(name: str, make_node: Callable[[str], Node], *, sends_frames: bool = False) -> None:
     """Spin a node until it is told to stop. A fault that the user can mend is one line."""
     logger = rclpy.logging.get_logger(name)
     library = logging.getLogger("driver_gaze_ros")
     library.setLevel(logging.INFO)
     library.addHandler(_RosLog(name))
+    if not sends_frames:
+        use_small_segment()
     node = None
     try:
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, _stop)
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = make_node(name)
-        rclpy.spin(node)
+        LeanExecutor().serve(node)
     except KeyboardInterrupt:
         pass
     except DriverGazeError as error:
@@ -71,9 +75,11 @@ def run(name: str, make_node: Callable[[str], Node]) -> None:
 
 
 @contextmanager
-def listening(name: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
+def listening(
+    name: str, ros_arguments: Sequence[str] = ()
+) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
     """A node for a program that watches the graph, and does its own spinning."""
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(args=["--ros-args", *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
     node, executor = Node(name), SingleThreadedExecutor()
     executor.add_node(node)
     try:

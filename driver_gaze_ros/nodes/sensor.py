@@ -5,11 +5,12 @@ from importlib import import_module
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 from driver_gaze_ros.drives import topics
 from driver_gaze_ros.drives.messages import stamp_of
+from driver_gaze_ros.nodes.cdr import read_image
 from driver_gaze_ros.nodes.meters import StreamMeter
 from driver_gaze_ros.nodes.runtime import now_s, wall_timer
 
@@ -28,6 +29,7 @@ class Sensor:
 
     Best effort loses most large images, while a reliable subscriber hears nothing from a
     best-effort publisher. So this watches the publishers, and is reliable whenever they all are.
+    An image comes as `read_image` gives it.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Sensor:
         if role == "camera_info":
             self._name = topics.camera_info_beside(image_topic(node))
         self.topic = node.resolve_topic_name(self._name)
-        self._offer: tuple[str, ReliabilityPolicy] | None = None
+        self._offer: tuple[str, ReliabilityPolicy, DurabilityPolicy] | None = None
         self._subscription: Subscription | None = None
         self._timer = wall_timer(node, 0.5, self._follow_publishers)
         self._follow_publishers()
@@ -72,21 +74,29 @@ class Sensor:
             return
         expected = types[-1] if self.topic.endswith(topics.COMPRESSED) else types[0]
         reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
+        # A calibration may be sent once and kept for latecomers. Any other old message is stale.
+        kept = {p.qos_profile.durability for p in publishers} == {DurabilityPolicy.TRANSIENT_LOCAL}
+        latched = kept and self._role == "camera_info"
         offer = (
             publishers[0].topic_type if publishers else expected,
             ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         if offer != self._offer:
             self._subscribe(*offer)
             self._offer = offer
 
-    def _subscribe(self, type_name: str, reliability: ReliabilityPolicy) -> None:
+    def _subscribe(
+        self, type_name: str, reliability: ReliabilityPolicy, durability: DurabilityPolicy
+    ) -> None:
         self._unsubscribe()
+        raw = self._role == "image"
         self._subscription = self._node.create_subscription(
             message_class(type_name),
             self._name,
-            self._receive,
-            QoSProfile(depth=self._depth, reliability=reliability),
+            (lambda data: self._receive_image(data, type_name)) if raw else self._receive,
+            QoSProfile(depth=self._depth, reliability=reliability, durability=durability),
+            raw=raw,
             # A mismatch is mended within a moment, so rclpy's warning of it would mislead.
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )
@@ -94,6 +104,10 @@ class Sensor:
     def _unsubscribe(self) -> None:
         if self._subscription:
             self._node.destroy_subscription(self._subscription)
+
+    def _receive_image(self, serialised: bytes, type_name: str) -> None:
+        if message := read_image(serialised, type_name):
+            self._receive(message)
 
     def _receive(self, message: Any) -> None:
         stamp_s = stamp_of(message) or now_s(self._node)

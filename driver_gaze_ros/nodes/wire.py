@@ -81,15 +81,22 @@ class LazyPublisher:
 
 class SameStamp:
     """Subscribes to several topics, and calls back with their messages of one stamp, in the
-    order of `kinds` (topic to type)."""
+    order of `kinds` (topic to type). A topic among `readers` is read from its bytes by that."""
 
     def __init__(
-        self, node: Node, kinds: Mapping[str, type], callback: Callable[..., None]
+        self,
+        node: Node,
+        kinds: Mapping[str, type],
+        callback: Callable[..., None],
+        readers: Mapping[str, Callable[[bytes], Any]] | None = None,
     ) -> None:
         self._node, self._topics, self._callback = node, list(kinds), callback
+        self._readers = readers or {}
         self._pending: dict[tuple[int, int], dict[str, Any]] = {}
         self._subscriptions = [
-            node.create_subscription(kind, topic, partial(self._receive, topic), QUEUE_DEPTH)
+            node.create_subscription(
+                kind, topic, partial(self._receive, topic), QUEUE_DEPTH, raw=topic in self._readers
+            )
             for topic, kind in kinds.items()
         ]
 
@@ -98,6 +105,8 @@ class SameStamp:
             self._node.destroy_subscription(subscription)
 
     def _receive(self, topic: str, message: Any) -> None:
+        if topic in self._readers:
+            message = self._readers[topic](message)
         stamp = message.header.stamp.sec, message.header.stamp.nanosec
         parts = self._pending.setdefault(stamp, {})
         parts[topic] = message

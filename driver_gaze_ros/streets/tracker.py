@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driver_gaze_ros.context import Context, Fix, PatchStyle, Velocity
+from driver_gaze_ros.order import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
 from driver_gaze_ros.streets.patches import PatchPainter
@@ -19,7 +20,6 @@ from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
 
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
-MAX_SIGMA_M = 100.0
 SCOUT_STYLE = PatchStyle()
 
 
@@ -45,20 +45,27 @@ class Tracker:
         self._painter = PatchPainter(road_map, style)
         self._projection = road_map.projection if road_map else Projection(0.0, 0.0)
         self._history: list[_Entry] = []
-        self._last_fix_s = self._last_velocity_s = -math.inf
+        self._fix_order = StampOrder(MAX_DISORDER_S)
+        self._fixes_behind = 0  # in a row
+        self._last_velocity_s = -math.inf
         self._fix_unusable = self._velocity_out_of_step = False
 
-    def add_fix(self, fix: Fix) -> None:
+    def add_fix(self, fix: Fix) -> bool:
+        """False if it is dropped: without a usable position, repeated or late."""
         self._fix_unusable = not is_usable(fix)
-        if self._fix_unusable or 0 <= self._last_fix_s - fix.stamp_s <= MAX_DISORDER_S:
-            return
-        if not self._history or fix.stamp_s < self._last_fix_s:
+        if self._fix_unusable:
+            return False
+        step = self._fix_order.step(fix.stamp_s)
+        self._fixes_behind = self._fixes_behind + 1 if step is Step.BEHIND else 0
+        if step is Step.BEHIND:
+            return False
+        if step is Step.AFRESH:
             self._history.clear()
             self._last_velocity_s = -math.inf
             if self._road_map is None:
                 self._projection = Projection(fix.lat, fix.lon)
-        self._last_fix_s = fix.stamp_s
         self._insert(fix)
+        return True
 
     def add_velocity(self, velocity: Velocity) -> None:
         speed_mps = math.hypot(velocity.east_mps, velocity.north_mps)
@@ -100,6 +107,9 @@ class Tracker:
         """What is wrong as of the latest measurement, in a user's words."""
         troubles = {
             "The latest fix has no usable position and is ignored.": self._fix_unusable,
+            "The fixes are ignored: their stamps do not advance. Check the receiver's driver.": (
+                self._fixes_behind >= STUCK_AFTER
+            ),
             "The velocity is ignored: its stamps are seconds away from those of the fixes.": (
                 self._velocity_out_of_step
             ),
@@ -116,7 +126,7 @@ class Tracker:
                 "The position is not on any road of the map.": off_road and bool(covered),
                 "The position jumped, and the latest fix is ignored.": latest.jumped,
                 "The velocity contradicts the fixes and is ignored. It must be east-north-up, "
-                "in m/s.": latest.velocity_check.contradicts(self._last_fix_s),
+                "in m/s.": latest.velocity_check.contradicts(self._fix_order.newest_s),
                 "There are no fixes, so the position is reckoned from the velocity.": (
                     latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
                     and latest.is_fresh(_stamp_s(self._history[-1]))
@@ -152,11 +162,4 @@ class Tracker:
 
 
 def is_usable(fix: Fix) -> bool:
-    """Receivers without a position report NaN, 0/0 or a huge deviation."""
-    return (
-        math.isfinite(fix.stamp_s)
-        and abs(fix.lat) < 90
-        and abs(fix.lon) <= 360
-        and (fix.lat, fix.lon) != (0, 0)
-        and not (fix.sigma_m or 0.0) > MAX_SIGMA_M
-    )
+    return fix.has_position and math.isfinite(fix.stamp_s)

@@ -1,12 +1,15 @@
+import struct
+import zlib
+from contextlib import suppress
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.images import ImageReader, decode_picture, to_frame
 from driver_gaze_ros.errors import InputError
 
 RED, GREEN, BLUE = ORANGE = 230, 120, 30
@@ -67,17 +70,130 @@ def test_deep_grey_keeps_its_levels(bits, padding, big_endian):
     assert np.array_equal(frame.rgb()[..., 1], grey)
 
 
+def test_a_dark_frame_of_a_deep_camera_stays_dark_and_a_corrupt_one_is_forgotten():
+    read = ImageReader()
+
+    def level(value):
+        return read(image("mono16", np.full((2, 2), value, np.uint16)), 0).rgb()[0, 0, 0]
+
+    assert [level(value) for value in (4000, 800, 1040, 1000)] == [250, 50, 65, 62]
+    level(65535)
+    assert [level(4000) for _ in range(750)][-1] == 250
+
+
+def compressed(label, stored, codec=".jpg"):
+    return SimpleNamespace(format=label, data=cv2.imencode(codec, stored)[1].tobytes())
+
+
+BGR, MOSAIC = tiled([[ORANGE[::-1]]]), tiled([[RED, GREEN], [GREEN, BLUE]])
+
+
 @pytest.mark.parametrize(
-    ("label", "stored"),
+    ("label", "codec", "stored"),
     [
-        ("png", tiled([[ORANGE[::-1]]])),
-        ("rgb8; png compressed bgr8", tiled([[ORANGE[::-1]]])),
-        ("bayer_rggb8; png compressed ", tiled([[RED, GREEN], [GREEN, BLUE]])),
+        *((label, ".jpg", BGR) for label in ("jpeg", "jpg", "JPEG", "mjpeg", "image/jpeg", "")),
+        ("png", ".png", BGR),
+        ("rgb8; jpeg compressed bgr8", ".jpg", BGR),
+        ("bgra8; jpeg compressed bgr8", ".jpg", BGR),
+        ("rgb8; jpeg compressed rgb8", ".jpg", BGR[..., ::-1]),
+        ("yuv422_yuy2; jpeg compressed bgr8", ".jpg", BGR),
+        ("rgb16; png compressed bgr16", ".png", BGR.astype(np.uint16) << 8),
+        ("bgr8; tiff compressed ", ".tiff", BGR),
+        ("bayer_rggb8; jpeg compressed bgr8", ".jpg", BGR),
+        ("bayer_rggb8; png compressed ", ".png", MOSAIC),
+        ("bayer_rggb16; png compressed ", ".png", MOSAIC.astype(np.uint16) << 4),
     ],
 )
-def test_compressed_images_keep_their_colour(label, stored):
-    message = SimpleNamespace(format=label, data=cv2.imencode(".png", stored)[1])
-    assert to_frame(message, 0).rgb()[4, 4].tolist() == list(ORANGE)
+def test_compressed_images_keep_their_colour(label, codec, stored):
+    rgb = to_frame(compressed(label, stored, codec), 0).rgb()
+    assert rgb[4, 4].tolist() == pytest.approx(ORANGE, abs=2)
+
+
+def test_yuv_that_was_compressed_as_grey_is_grey():
+    frame = to_frame(compressed("yuv422_yuy2; jpeg compressed mono8", tiled([[Y]])), 0)
+    assert frame.rgb()[4, 4].tolist() == [Y] * 3
+
+
+SCENE = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8), (641, 361))
+JPEG = compressed("jpeg", SCENE).data
+
+
+@pytest.mark.parametrize("needed_size", [None, (64, 36)])
+@given(share=st.floats(0, 0.9), tail=st.sampled_from([b"", b"\xff\xd9", bytes(5000)]))
+def test_a_jpeg_that_is_cut_short_is_refused(needed_size, share, tail):
+    cut = SimpleNamespace(format="jpeg", data=JPEG[: round(share * len(JPEG))] + tail)
+    with pytest.raises(InputError, match="not a whole JPEG"):
+        ImageReader(needed_size)(cut, 0)
+
+
+@pytest.mark.parametrize("data", [JPEG[:-2], JPEG + bytes(999), JPEG + b"a trailer"], ids=range(3))
+def test_a_whole_jpeg_is_read_however_it_ends(data):
+    assert np.array_equal(decode_picture(data, "It"), decode_picture(JPEG, "It"))
+
+
+def test_a_jpeg_that_is_as_grey_as_missing_data_is_read():
+    assert (to_frame(compressed("jpeg", tiled([[128]])), 0).rgb() == 128).all()
+
+
+def test_a_jpeg_is_decoded_no_larger_than_needed_and_keeps_the_cameras_size():
+    message = compressed("jpeg", SCENE)
+    frame, whole = ImageReader((64, 36))(message, 0), to_frame(message, 0)
+    assert (frame.size, frame.pixels.shape, frame.rgb().shape) == (
+        (641, 361),
+        (91, 161, 3),
+        SCENE.shape,
+    )
+    assert np.abs(frame.rgb((64, 36)).astype(int) - whole.rgb((64, 36))).mean() < 6
+
+
+def test_an_image_past_the_limit_is_refused_by_what_it_claims():
+    raw = image("rgb8", BGR, height=100_000)
+    png = bytearray(compressed("png", BGR, ".png").data)
+    png[16:24] = struct.pack(">II", 50_000, 50_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    for message in (raw, SimpleNamespace(format="png", data=png)):
+        with pytest.raises(InputError, match="past the limit"):
+            to_frame(message, 0)
+
+
+@given(
+    st.sampled_from(["rgb8", "bgr8", "rgba8", "bgra16", "rgb16"]),
+    st.tuples(st.integers(1, 20), st.integers(1, 20)),
+    st.integers(0, 7),
+    st.booleans(),
+)
+def test_any_colour_image_comes_back_exactly(encoding, shape, padding, big_endian):
+    rgba = np.random.default_rng(shape).integers(64, 256, (*shape, 4), np.uint8)
+    stored = rgba[..., ["rgba".index(letter) for letter in encoding.rstrip("816")]].copy()
+    stored = stored.astype(np.uint16) << 8 if "16" in encoding else stored
+    frame = to_frame(image(encoding, stored, padding, big_endian), 0)
+    assert np.array_equal(frame.rgb(), rgba[..., :3])
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["rgb8", "bgra16", "mono16", "bayer_rggb8", "bayer_gbrg16", "uyvy", "nv12"]),
+    st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(0, 80), st.integers(0, 800)),
+)
+def test_any_raw_message_gives_a_frame_of_its_size_or_a_message(encoding, numbers):
+    width, height, step, length = numbers
+    message = SimpleNamespace(
+        encoding=encoding, width=width, height=height, step=step, is_bigendian=0, data=bytes(length)
+    )
+    with suppress(InputError):
+        frame = to_frame(message, 0)
+        assert (frame.size, frame.rgb((4, 3)).shape) == ((width, height), (3, 4, 3))
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([".jpg", ".png", ".tiff"]), st.floats(0, 0.99), st.binary(max_size=4))
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow on a damaged TIFF
+def test_any_damage_to_a_picture_gives_a_frame_or_a_message(codec, share, damage):
+    message = compressed("jpeg", SCENE[:16, :16], codec)
+    at = int(share * len(message.data))
+    message.data = message.data[:at] + damage + message.data[at + len(damage) :]
+    with suppress(InputError):
+        assert to_frame(message, 0).rgb((4, 3)).shape == (3, 4, 3)
 
 
 def test_what_cannot_be_read_is_named():

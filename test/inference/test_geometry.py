@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driver_gaze_ros.inference.camera import Camera, Rig
+from driver_gaze_ros.inference.camera import Camera, Rig, rescale
 from driver_gaze_ros.inference.peaks import find_peaks
 from driver_gaze_ros.inference.pictures import saliency_image
 from driver_gaze_ros.inference.resize import shrink
@@ -58,6 +58,29 @@ def test_rays_undo_the_lens(model, project):
 
 def test_a_calibration_is_scaled_to_the_frames_that_come():
     assert Rig().camera((960, 540), Camera.from_fov(SIZE, 70)) == Camera.from_fov((960, 540), 70)
+
+
+def test_frames_of_another_shape_are_taken_for_a_crop_of_the_calibrated_view():
+    camera = Rig().camera((640, 480), Camera(SIZE, 900, 900, 959.5 + 45, 539.5))
+    assert (camera.fx, camera.fy, camera.cx, camera.cy) == pytest.approx((400, 400, 339.5, 239.5))
+
+
+@given(st.floats(20, 160), st.floats(0, 1), st.floats(0, 1), st.integers(1, 240))
+def test_a_ray_is_the_same_at_any_resolution(fov_deg, across, down, unit_px):
+    full, size = Camera.from_fov(SIZE, fov_deg), (16 * unit_px, 9 * unit_px)
+    pixel = np.array([[across, down]]) * SIZE - 0.5
+    ray = Rig().camera(size, full).rays(rescale(pixel, SIZE, size))
+    assert ray == pytest.approx(full.rays(pixel), abs=1e-9)
+    assert (full.matrix @ ray[0] / ray[0, 2])[:2] == pytest.approx(pixel[0], abs=1e-6)
+
+
+@given(st.tuples(*[st.integers(1, 300)] * 2), st.tuples(*[st.integers(1, 40)] * 2))
+def test_shrinking_any_size_to_any_other_keeps_a_ramp(size, new_size):
+    def ramp(size):
+        return np.tile((np.arange(size[0]) + 0.5) * 255 / size[0], (size[1], 1))
+
+    small = shrink(ramp(size).round().astype(np.uint8), new_size)
+    assert small == pytest.approx(ramp(new_size), abs=3 + 128 / size[0])
 
 
 @pytest.mark.parametrize("size", [(1920, 1080), (1241, 376), (3840, 2160)])

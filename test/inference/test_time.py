@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from driver_gaze_ros.context import Context, PatchStyle
-from driver_gaze_ros.inference.clocks import ClockOffset, FixClock
+from driver_gaze_ros.inference.clocks import ClockOffset, FixClock, FrameClock
 from driver_gaze_ros.inference.feed import Feed
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.newest import NewestOnly
 from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.nodes.meters import StreamMeter
 
 
 def frame(stamp_s, value=0):
@@ -74,6 +75,29 @@ def test_the_fix_clock_runs_at_the_pace_of_the_fixes(rate):
     for second in range(4):
         clock.see_fix(100 + second, second / rate)
     assert clock.stamp_at(3.5 / rate) == pytest.approx(103.5)
+
+
+@pytest.mark.parametrize(
+    ("stamps_s", "taken_s"),
+    [
+        ([5.0, 5.1, 5.1, 5.3, 5.2, 5.4], [5.0, 5.1, None, 5.3, None, 5.4]),
+        ([5.0, 9.0, 7.0, 7.1, 60.0], [5.0, 9.0, 7.0, 7.1, 60.0]),
+        ([5.1, 5.2, 5.0, 5.1, 5.2, 5.0], [5.1, 5.2, 5.0, 5.1, 5.2, 5.0]),
+        ([0, 0, 5.0], [100, 101, 5.0]),
+        ([5.0] * 6 + [5.1], [5.0, None, None, None, 104, 105, 5.1]),
+    ],
+    ids=["repeated and late", "seeks", "a short loop", "zero", "stuck"],
+)
+def test_the_stamp_under_which_a_frame_is_taken(stamps_s, taken_s):
+    clock = FrameClock()
+    assert [clock.stamp(own_s, 100 + n) for n, own_s in enumerate(stamps_s)] == taken_s
+
+
+def test_a_late_frame_does_not_count_as_more_than_the_gap_that_it_left():
+    meter = StreamMeter()
+    for index in (0, 1, 2, 3, 4, 5, 5, 6, 7, 3, 8, 11):
+        meter.see(100 + index / 25)
+    assert meter.dropped == 2
 
 
 def test_slow_work_skips_to_the_newest_item():

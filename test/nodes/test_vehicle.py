@@ -2,28 +2,34 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import TwistWithCovarianceStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from live import is_running, launched
 from nav_msgs.msg import Odometry
-from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
-from sensor_msgs.msg import Image, NavSatFix, PointCloud2
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.nodes.wire import cloud_array, image_message
+from driver_gaze_ros.drives.messages import camera_fields, stamp_of
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.sight import blind_density
+from driver_gaze_ros.nodes.wire import cloud_array, image_array, image_message, time_message
 
 POINTS, CAMERA = "/car/driver_gaze/attention_points", "/front/image"
+GAZE, DENSITY = "/car/gaze_node", "/car/driver_gaze/density"
 
 
 @pytest.fixture(scope="module")
 def graph():
     with launched(namespace="car", image_topic=CAMERA) as graph:
-        graph.listen({POINTS: PointCloud2})
+        graph.listen({POINTS: PointCloud2, DENSITY: Image})
         yield graph
 
 
@@ -33,12 +39,15 @@ def camera(graph, town):
     publishers = []
 
     def start(qos=5, topic=CAMERA, encoding="rgb8"):
-        publishers.append(graph.node.create_publisher(Image, topic, qos))
-        picture = town.drive.render(0)[::2, ::2]
+        publishers.append(publisher := graph.node.create_publisher(Image, topic, qos))
+        scene, random = town.drive.render(0)[::2, ::2], np.random.default_rng(0)
 
-        def send():
-            header = Header(stamp=graph.node.get_clock().now().to_msg(), frame_id="front_optical")
-            publishers[-1].publish(image_message(header, picture, encoding))
+        def send(picture=None, stamp=None):
+            if picture is None:
+                picture = scene | random.integers(0, 2, scene.shape, np.uint8)
+            stamp = stamp or graph.node.get_clock().now().to_msg()
+            header = Header(stamp=stamp, frame_id="front_optical")
+            publisher.publish(image_message(header, picture, encoding))
 
         return send
 
@@ -87,6 +96,58 @@ def test_an_unreadable_image_is_reported_and_survived(graph, camera):
     assert next_points(graph, camera()).width >= 1
 
 
+@pytest.mark.parametrize(("fault", "gain"), [("black", 0), ("frozen", 1)])
+def test_a_blind_camera_gives_the_mean_prior_and_recovers(graph, camera, town, fault, gain):
+    send, picture = camera(), gain * town.drive.render(0)[::2, ::2]
+    next_points(graph, send)
+    seeing = image_array(graph.heard[DENSITY][-1])
+    prior = blind_density(Camera.from_fov((320, 180), 90), np.zeros(2), seeing.shape)
+
+    def is_blind():
+        return np.allclose(image_array(graph.heard[DENSITY][-1]), prior, rtol=1e-3)
+
+    assert not is_blind()
+    graph.until(lambda: graph.says(GAZE, fault) and is_blind(), lambda: send(picture))
+    assert graph.status(GAZE).level == DiagnosticStatus.ERROR
+    graph.until(lambda: not graph.says(GAZE, fault) and not is_blind(), send)
+
+
+def test_frames_without_stamps_get_every_output_under_their_time_of_arrival(graph, camera):
+    send, overlays, start_s = camera(), [], time.time()
+    reader = graph.node.create_subscription(Image, "/car/driver_gaze/overlay", overlays.append, 5)
+    graph.until(lambda: len(overlays) > 2 and graph.says(GAZE, "zero"), lambda: send(stamp=Time()))
+    graph.node.destroy_subscription(reader)
+    stamps_s = list(map(stamp_of, overlays))
+    assert start_s < stamps_s[0] < stamps_s[-1] < time.time()
+    graph.until(lambda: set(stamps_s) <= set(map(stamp_of, graph.heard[POINTS])))
+
+
+def test_a_new_resolution_is_followed_under_a_calibration_that_was_sent_once(graph, camera, town):
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    info = graph.node.create_publisher(CameraInfo, "/front/camera_info", latched)
+    info.publish(CameraInfo(**camera_fields(Camera((640, 360), 500, 500, 319.5, 179.5))))
+    send, square = camera(), town.drive.render(0)[::3, 140:500:3]
+    graph.until(lambda: graph.value(GAZE, "calibrated") == "True", send)
+    x, _, z, u, _, _ = cloud_array(next_points(graph, send))[0]
+    assert u == pytest.approx(159.5 + 250 * x / z, abs=0.01)
+    graph.until(lambda: graph.says(GAZE, "another shape"), lambda: send(square))
+    x, _, z, u, _, _ = cloud_array(next_points(graph, lambda: send(square)))[0]
+    assert u == pytest.approx(59.5 + 500 / 3 * x / z, abs=0.01)
+    graph.node.destroy_publisher(info)
+
+
+def test_a_second_graph_in_another_namespace_answers_its_own_camera(graph, camera):
+    theirs = "/van/driver_gaze/attention_points"
+    front, rear = camera(), camera(topic="/van/camera/image_raw")
+    with launched(beside=graph, namespace="van") as van:
+        van.listen({theirs: PointCloud2})
+        van.until(
+            lambda: van.heard[theirs] and van.status("/van/gaze_node"), lambda: (front(), rear())
+        )
+        next_points(graph, lambda: (front(), rear()))
+    assert not set(map(stamp_of, van.heard[theirs])) & set(map(stamp_of, graph.heard[POINTS]))
+
+
 def test_deactivating_lets_go_of_the_camera_and_activating_resumes(graph, camera):
     send = camera()
     client = graph.node.create_client(ChangeState, "/car/gaze_node/change_state")
@@ -127,10 +188,33 @@ def test_motion_needs_no_map_and_takes_a_velocity_with_covariance(graph):
     assert float(values["velocity_rate_hz"]) > 0
 
 
-def test_a_node_that_is_killed_comes_back(graph, camera):
-    before = graph.children()["gaze_node"]
+def test_saliency_outlasts_the_map_node_and_context_returns_on_another_clock(graph, camera):
+    send, fixes = camera(), graph.node.create_publisher(NavSatFix, "/car/gps/fix", 5)
+
+    def drive():
+        send()
+        header = Header(stamp=time_message(time.time() + 18))  # GPS time
+        fixes.publish(NavSatFix(header=header, latitude=-33.0, longitude=-70.0))
+
+    def has_context():
+        return graph.value(GAZE, "context") == "True"
+
+    graph.until(lambda: has_context() and float(graph.value(GAZE, "clock_offset_s")) < -17, drive)
+    map_node = graph.children()["map_node"]
+    os.kill(map_node, signal.SIGSTOP)  # gone, and not yet started again
+    try:
+        graph.until(lambda: graph.says(GAZE, "No fresh context"), drive)
+        assert next_points(graph, drive).width >= 1
+    finally:
+        os.kill(map_node, signal.SIGKILL)
+    graph.until(has_context, drive)
+
+
+@pytest.mark.parametrize("node", ["gaze_node", "attention_node"])
+def test_a_node_that_is_killed_comes_back(graph, camera, node):
+    before = graph.children()[node]
     os.kill(before, signal.SIGKILL)
-    graph.until(lambda: graph.children().get("gaze_node", before) != before)
+    graph.until(lambda: graph.children().get(node, before) != before)
     assert next_points(graph, camera()).width >= 1
 
 

@@ -80,6 +80,28 @@ def test_duplicate_and_slightly_late_fixes_are_dropped():
     assert_same(clean.context(21.0), muddled.context(21.0))
 
 
+def test_a_loop_shorter_than_any_disorder_starts_afresh_too():
+    tracker, lap = Tracker(None), [TOWN.fix(5 + n / 2, 5 * n) for n in range(3)]
+    assert all(map(tracker.add_fix, lap * 3))
+    assert tracker.context(6.0).speed_mps == pytest.approx(10, abs=1)
+
+
+def test_a_receiver_that_repeats_its_last_fix_is_dropped_and_named():
+    world = World()
+    assert [world.tracker.add_fix(world.fix(5.0, 0j)) for _ in range(5)] == [True] + [False] * 4
+    assert world.warned("do not advance")
+    assert world.tracker.add_fix(world.fix(6.0, 0j))
+    assert world.tracker.warnings() == []
+
+
+@pytest.mark.parametrize("seek_s", [-30, 3, 30])
+def test_a_seek_is_followed(seek_s):
+    world, truth = World(*grid()), travel((30, 10), (30, 10j), (30, -10), start=-100 - 100j)
+    world.drive(truth[:45])
+    after = truth[45 + seek_s :][:10]
+    assert world.errors_m(world.drive(after), after)[4:].max() < 1
+
+
 def test_history_is_bounded():
     world = World()
     world.drive(travel(((HISTORY + 100) / 100, 10), rate_hz=100))
