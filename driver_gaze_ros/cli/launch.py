@@ -10,10 +10,12 @@ import typer
 from driver_gaze_ros.cli.app import app
 from driver_gaze_ros.errors import SettingError
 
+LaunchArguments = Annotated[list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...")]
+
 
 @app.command()
 def launch(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...")] = None,
+    arguments: LaunchArguments = None,
     show_args: Annotated[
         bool, typer.Option("--show-args", "-s", help="List the arguments and their defaults.")
     ] = False,
@@ -26,7 +28,7 @@ def launch(
         for name, description in (ARGUMENTS | REPLAY_ARGUMENTS).items():
             typer.echo(f"{name + ':=':18}{description}")
         return
-    graph = Supervisor(describe(dict(map(_split, arguments or ()))))
+    graph = Supervisor(describe(by_name(arguments)))
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), graph:
@@ -35,8 +37,12 @@ def launch(
     raise typer.Exit(1 if graph.exit_code else 0)
 
 
+def by_name(arguments: list[str] | None) -> dict[str, str]:
+    return dict(map(_split, arguments or ()))
+
+
 def _split(argument: str) -> tuple[str, str]:
     name, separator, value = argument.partition(":=")
     if not separator:
-        raise SettingError(f"Write '{argument}' as name:=value. --show-args lists the names.")
+        raise SettingError(f"Write '{argument}' as name:=value. `launch --show-args` lists them.")
     return name, value

@@ -10,6 +10,7 @@ from rclpy.node import Node
 from driver_gaze_ros.nodes import names
 from driver_gaze_ros.nodes.runtime import wall_timer
 
+HARDWARE_ID = "driver_gaze"
 _LOG_AFTER_S = 3  # discovery alone can take this long
 
 
@@ -39,7 +40,7 @@ class Diagnostics:
         level = DiagnosticStatus.WARN if troubles or health.waiting else DiagnosticStatus.OK
         status = DiagnosticStatus(
             name=self._node.get_fully_qualified_name(),
-            hardware_id="driver_gaze",
+            hardware_id=HARDWARE_ID,
             level=DiagnosticStatus.ERROR if health.errors else level,
             message=" ".join(troubles) or health.waiting or "OK",
             values=[KeyValue(key=key, value=_text(value)) for key, value in health.values.items()],

@@ -1,0 +1,191 @@
+"""The doctor's judgements on plain values, and the command beside a vehicle that has faults."""
+
+import subprocess
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from streets.simulation import World, grid, travel
+
+from driver_gaze_ros.context import Velocity
+from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.nodes import supervisor
+from driver_gaze_ros.nodes.doctor import machine, sensors
+from driver_gaze_ros.nodes.doctor.examine import examine
+from driver_gaze_ros.nodes.doctor.finding import Finding, Level
+from driver_gaze_ros.nodes.doctor.heard import Endpoint, Link, Stream
+from driver_gaze_ros.nodes.doctor.machine import TorchView
+
+OK, NOTE, FAULT = Level
+
+
+def check(findings, level, words):
+    (finding,) = [findings] if isinstance(findings, Finding) else findings
+    assert finding.level is level
+    assert words in finding.text
+
+
+def stream(rate_hz, ahead_s=0.0, every=1, **fields):
+    times_s = [(t, 100 + t + ahead_s) for t in np.arange(0, 4, 1 / rate_hz)[::every]]
+    return Stream("/topic", times_s, published=True, **fields)
+
+
+@pytest.mark.parametrize(("free_mb", "level"), [(64, FAULT), (512, OK)])
+def test_shared_memory(free_mb, level):
+    check(machine.judge_shared_memory(free_mb << 20), level, f"{free_mb} MB free")
+
+
+@pytest.mark.parametrize(
+    ("device", "torch", "level", "words"),
+    [
+        ("auto", None, OK, "no NVIDIA GPU"),
+        ("auto", TorchView("2.8", "12.6", ["Orin"]), OK, "sees Orin"),
+        ("cuda:1", TorchView("2.8", "12.6", ["Orin"]), FAULT, "no cuda:1"),
+        ("auto", TorchView("2.8+cpu", None, []), FAULT, "without CUDA"),
+        ("cuda", TorchView("2.8", "12.6", []), FAULT, "CUDA 12.6 or later"),
+    ],
+)
+def test_gpu(device, torch, level, words):
+    check(machine.judge_gpu(device, torch), level, words)
+
+
+@pytest.mark.parametrize(("kind", "fitted"), [("0x030200", True), ("0x040300", False)])
+def test_a_gpu_is_found_without_its_driver(tmp_path, kind, fitted):
+    (card := tmp_path / "sys/bus/pci/devices/0000:01:00.0").mkdir(parents=True)
+    (card / "vendor").write_text("0x10de\n")
+    (card / "class").write_text(kind)
+    assert machine.has_nvidia_gpu(tmp_path) is fitted
+
+
+@pytest.mark.parametrize(
+    ("needed", "published", "level"),
+    [(True, False, FAULT), (False, True, FAULT), (False, False, NOTE)],
+)
+def test_a_silent_topic(needed, published, level):
+    silent = Stream("/gps/fix", published=published, silence="Why.")
+    check(sensors.judge_topic("fix", silent, needed), level, "Why.")
+
+
+@pytest.mark.parametrize(
+    ("offered", "asked", "level", "words"),
+    [
+        ((True, True), (False, False), OK, "No subscriber"),
+        ((False, False), (True, False), FAULT, "/rviz hears nothing from /cam on /image"),
+        ((True, False), (True, True), FAULT, "Subscribe volatile"),
+    ],
+)
+def test_qos(offered, asked, level, words):
+    link = Link([Endpoint("/cam", *offered)], [Endpoint("/rviz", *asked)])
+    check(sensors.judge_qos({"/image": link}), level, words)
+
+
+@pytest.mark.parametrize(
+    ("images", "infos", "image_bytes", "level", "words"),
+    [
+        (stream(25), stream(25), 6e6, OK, "100 of 100"),
+        (stream(10), stream(100, 0.003), 6e6, OK, "40 of 40"),
+        (stream(25, dropped=30), Stream(""), 6e6, FAULT, "fastdds.xml"),
+        (stream(25, dropped=30), Stream(""), 1e5, FAULT, "network"),
+        (stream(25, every=5), stream(25), 6e6, FAULT, "20 of 100"),
+        (Stream("", published=True), stream(25), 0, FAULT, "no image does"),
+    ],
+)
+def test_losses(images, infos, image_bytes, level, words):
+    check(sensors.judge_losses(images, infos, image_bytes), level, words)
+
+
+def grey(pixels, encoding="mono8"):
+    height, width = pixels.shape
+    data = pixels.astype(np.uint8).tobytes()
+    return SimpleNamespace(
+        encoding=encoding, height=height, width=width, step=width, is_bigendian=0, data=data
+    )
+
+
+def test_pictures():
+    ramp, wide = np.indices((48, 64)).sum(0), Camera.from_fov((1920, 1080), 90)
+
+    def levels(images, calibration=None):
+        return [finding.level for finding in sensors.judge_pictures(images, calibration)]
+
+    assert levels([grey(ramp + n) for n in range(3)], Camera.from_fov((640, 480), 90)) == [OK, OK]
+    assert levels([grey(ramp)] * 3, wide) == [NOTE, FAULT]
+    assert levels([grey(0 * ramp)]) == [FAULT, NOTE]
+    assert levels([grey(ramp, "32FC1")]) == [FAULT]
+
+
+@pytest.mark.parametrize(
+    ("fixes", "lacks_clock", "level", "words"),
+    [
+        (stream(1, -0.2), False, OK, "0.20 s apart"),
+        (stream(1, 18), False, FAULT, "18.0 s behind"),
+        (Stream("/fix", [(0, 0), (1, 0)]), False, NOTE, "/fix never change"),
+        (Stream("/fix", [(0, 7), (1, 7)]), False, FAULT, "/fix never change"),
+        (Stream("/fix"), True, FAULT, "/clock"),
+    ],
+)
+def test_clocks(fixes, lacks_clock, level, words):
+    check(sensors.judge_clocks(stream(25), fixes, lacks_clock), level, words)
+
+
+def test_position():
+    world = World(*grid(1))
+    check(sensors.judge_position([world.fix(0, 50)], world.map), OK, "on the map")
+    check(
+        sensors.judge_position([world.fix(0, 11_119j)], world.map), FAULT, "--point 48.100 11.000"
+    )
+    check(sensors.judge_position([world.fix(0, 50)], None), NOTE, "map:=")
+    check(sensors.judge_position([], world.map), FAULT, "antenna")
+
+
+@pytest.mark.parametrize(("reported", "level"), [((0, 10), OK), ((10, 0), FAULT)])
+def test_motion(reported, level):
+    world = World()
+    pairs = [(Velocity(t, *reported), world.fix(t, p)) for t, p, _ in travel((5, 10j))]
+    check(sensors.judge_motion([item for pair in pairs for item in pair]), level, "velocity")
+
+
+def test_without_ros_the_arguments_and_the_machine_are_still_checked(monkeypatch):
+    monkeypatch.setattr(supervisor, "find_spec", lambda name: None)
+    found = {finding.check: finding for finding in examine({"modle": "x", "device": "cpu"}, 1)}
+    assert list(found) == ["arguments", "shared memory", "GPU", "ROS"]
+    check(found["arguments"], FAULT, "Did you mean 'model'?")
+    check(found["ROS"], FAULT, "`standalone` extra")
+
+
+def test_the_command_names_each_fault_of_a_live_vehicle(town):
+    from geometry_msgs.msg import TwistStamped
+    from live import DRIVER_GAZE_LAUNCH
+    from rclpy.qos import qos_profile_sensor_data
+    from sensor_msgs.msg import Image, NavSatFix
+    from std_msgs.msg import Header
+
+    from driver_gaze_ros.nodes.runtime import listening
+    from driver_gaze_ros.nodes.wire import image_message, time_message
+
+    arguments = "namespace:=car", "image_topic:=/front", "velocity_topic:=/vel", f"map:={town.map}"
+    command, picture = [DRIVER_GAZE_LAUNCH[0], "doctor", *arguments], town.drive.render(0)[::4, ::4]
+    with listening("vehicle") as (node, _):
+        camera = node.create_publisher(Image, "/front", qos_profile_sensor_data)
+        receiver = node.create_publisher(NavSatFix, "/car/gps/fix", 5)
+        node.create_publisher(TwistStamped, "/gnss/vel", 5)
+        node.create_subscription(Image, "/front", print, 5)
+        doctor = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        while doctor.poll() is None:
+            now, gps_time = (Header(stamp=time_message(time.time() + s)) for s in (0, 18))
+            camera.publish(image_message(now, picture, "rgb8"))
+            receiver.publish(NavSatFix(header=gps_time, latitude=-33.0, longitude=-70.0))
+            time.sleep(0.1)
+    lines = {line[7:22].strip(): line for line in doctor.communicate()[0].splitlines()}
+    assert doctor.returncode == 1
+    assert lines["image"].startswith("ok")
+    assert lines["fix"].startswith("ok")
+    for name, words in {
+        "velocity": "Publishing now: /gnss/vel.",
+        "QoS": "/vehicle hears nothing from /vehicle on /front",
+        "clocks": "behind the receiver's",
+        "position": "-33.000 -70.000 is outside the map",
+    }.items():
+        assert lines[name].startswith("FAULT")
+        assert words in lines[name]
