@@ -21,8 +21,9 @@ STALE_S = 4.0
 MAX_RECKONING_S = 180.0  # on velocity alone
 MISSED_FIX_S = 1.5
 POOR_FIX_M = 15.0  # a stated deviation beyond this is no longer the usual slow drift
-HOP_M = 3.0  # beyond five deviations of the predicted position
-JUMP_M = 30.0  # likewise
+HOP_M = 0.3  # beyond HOP_SIGMAS deviations of the predicted position
+HOP_SIGMAS = 4
+JUMP_M = 30.0  # beyond five
 JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
 ASKEW_RAD = 1.0  # a vehicle at this angle to its road is not driving along it
 MATCH_STEP_M = 2.0
@@ -87,8 +88,8 @@ class Estimator:
         motion = motion.predict(stamp_s)
 
         surprise = position - motion.mean.position
-        excess_m = abs(surprise) - 5 * math.hypot(motion.sigma(POSITION), sigma_m)
-        if excess_m > JUMP_M:
+        spread_m = math.hypot(motion.sigma(POSITION), sigma_m)
+        if abs(surprise) > JUMP_M + 5 * spread_m:
             if old.jumped and stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S:
                 return self._start(
                     stamp_s, position, true_east, old.jitter, check, old.heading.yaw_rad
@@ -98,7 +99,8 @@ class Estimator:
         # A hop that no car could make is the receiver's, and so is the hop back: it moves the
         # position and says nothing of the velocity. Any other second hop is a real manoeuvre.
         hop = 0j
-        if excess_m > HOP_M and (not old.hop or abs(surprise + old.hop) < abs(old.hop) / 2):
+        too_far = _beyond_braking_m(surprise, old.heading) > HOP_M + HOP_SIGMAS * spread_m
+        if too_far and (not old.hop or abs(surprise + old.hop) < abs(old.hop) / 2):
             hop = surprise
             motion = motion._replace(mean=motion.mean._replace(position=position))
         jitter = old.jitter.add(stamp_s, position)
@@ -152,6 +154,13 @@ class Estimator:
                 route = self._route(self._graph, best.trail)
                 placement = placement._replace(route=route, along_m=route.start_m + best.along_m)
         return estimate._replace(placement=placement, heading=_parked_along(heading, placement))
+
+
+def _beyond_braking_m(surprise: complex, heading: Heading) -> float:
+    """The size of a surprise, of which falling short counts half: cars brake harder than they
+    turn or speed up."""
+    seen = surprise * cmath.rect(1.0, -heading.yaw_rad)
+    return math.hypot(max(seen.real, -seen.real / 2), seen.imag)
 
 
 def _parked_along(heading: Heading, placement: Placement) -> Heading:

@@ -59,6 +59,20 @@ def test_a_short_hop_invents_no_turn_and_no_speed(hop, seconds):
     assert all(c.road_ahead[-1][0] > 115 for c in contexts)
 
 
+@pytest.mark.parametrize(("rate_hz", "hop"), [(1, 5j), (1, -8j), (1, 6), (10, 1j), (10, -3j)])
+def test_a_step_of_a_few_metres_is_no_turn(rate_hz, hop):
+    stepped = [(t, p + hop * (t >= 14), v) for t, p, v in travel((19, 10), rate_hz=rate_hz)]
+    contexts = World().drive(stepped, noise_m=0.05)[12 * rate_hz :]
+    assert max(degrees_apart(c.course_deg, 90) for c in contexts) < 2
+    assert max(abs(c.speed_mps - 10) for c in contexts) < 0.5
+
+
+def test_an_emergency_stop_is_no_hop():
+    contexts = World().drive(travel((15, 20), ramp(20, 0, 2.5), (3, 0)), noise_m=0.05)
+    assert contexts[16].speed_mps < 17
+    assert contexts[17].speed_mps < 8
+
+
 def test_a_lasting_jump_is_reported_and_then_followed():
     world = World(*grid(8))
     moved = [(t, p + 500j * (t >= 15), v) for t, p, v in travel((25, 10))]
