@@ -1,19 +1,18 @@
 """Decoding a JPEG, a PNG or their like: within the size limit, whole, and no larger than needed."""
 
-from io import BytesIO
+import struct
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.limits import check_image_size
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow reads only headers here, and our own limit is lower
-
-_FORMATS = "JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"
+_PNG_START = b"\x89PNG"
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_FILL = 128  # the grey that stands in for missing data
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
@@ -32,22 +31,35 @@ def decode(
 ) -> Decoded:
     """A JPEG may come out reduced, which is faster, but not to below `least_size`."""
     data = bytes(encoded)
-    try:
-        width, height = size = Image.open(BytesIO(data), formats=_FORMATS).size
-    except (OSError, ValueError) as error:
-        raise InputError(f"{what} is not a whole JPEG or PNG picture.") from error
-    check_image_size(width, height, what)
+    if size := _claimed_size(data):
+        check_image_size(*size, what)
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
     flags |= 0 if upright else cv2.IMREAD_IGNORE_ORIENTATION
-    if data.startswith(_JPEG_START):
-        spare = min(width / least_size[0], height / least_size[1]) if least_size else 1
+    if size and data.startswith(_JPEG_START):
+        spare = min(size[0] / least_size[0], size[1] / least_size[1]) if least_size else 1
         flags |= next((flag for by, flag in _JPEG_REDUCTIONS.items() if by <= spare), 0)
         bgr = _whole_jpeg(data, flags)
     else:
         bgr = _pixels(data, flags)
     if bgr is None:
         raise InputError(f"{what} is not a whole JPEG or PNG picture.")
+    size = size or (bgr.shape[1], bgr.shape[0])
+    check_image_size(*size, what)
     return Decoded(bgr, size)
+
+
+def _claimed_size(data: bytes) -> tuple[int, int] | None:
+    """A JPEG's or a PNG's width and height, which OpenCV tells only by decoding it."""
+    with suppress(struct.error):
+        if data.startswith(_PNG_START):
+            return struct.unpack_from(">II", data, 16)
+        at = 2 if data.startswith(_JPEG_START) else len(data)
+        while (at := data.find(b"\xff", at)) >= 0:
+            marker, length, height, width = struct.unpack_from(">xBHxHH", data, at)
+            if marker in _JPEG_FRAME_MARKERS:
+                return width, height
+            at += 1 if marker in (0, 0xFF) else 2 + length  # padding, or a segment
+    return None
 
 
 def _whole_jpeg(data: bytes, flags: int) -> np.ndarray | None:
@@ -65,4 +77,7 @@ def _whole_jpeg(data: bytes, flags: int) -> np.ndarray | None:
 
 
 def _pixels(data: bytes, flags: int) -> np.ndarray | None:
-    return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    try:
+        return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:  # for no data, or a size past OpenCV's own limit
+        return None

@@ -1,5 +1,4 @@
 import struct
-import zlib
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -131,6 +130,17 @@ def test_a_whole_jpeg_is_read_however_it_ends(data):
     assert np.array_equal(decode_picture(data, "It"), decode_picture(JPEG, "It"))
 
 
+def test_exif_turns_a_file_but_not_a_camera_frame_and_its_thumbnail_is_not_its_size():
+    turned = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+    segment = turned + compressed("", BGR).data
+    data = JPEG[:2] + b"\xff\xe1" + struct.pack(">H", len(segment) + 2) + segment + JPEG[2:]
+    frame = ImageReader((64, 36))(SimpleNamespace(format="jpeg", data=data), 0)
+    assert (frame.size, frame.pixels.shape[:2]) == ((641, 361), (91, 161))
+    assert decode_picture(data, "It").shape[:2] == (641, 361)
+    with pytest.raises(InputError, match="not a whole"):
+        decode_picture(data[: len(data) // 2], "It")
+
+
 def test_a_jpeg_that_is_as_grey_as_missing_data_is_read():
     assert (to_frame(compressed("jpeg", tiled([[128]])), 0).rgb() == 128).all()
 
@@ -150,8 +160,8 @@ def test_an_image_past_the_limit_is_refused_by_what_it_claims():
     raw = image("rgb8", BGR, height=100_000)
     png = bytearray(compressed("png", BGR, ".png").data)
     png[16:24] = struct.pack(">II", 50_000, 50_000)
-    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
-    for message in (raw, SimpleNamespace(format="png", data=png)):
+    jpeg = JPEG.replace(struct.pack(">HH", 361, 641), struct.pack(">HH", 9000, 9000), 1)
+    for message in (raw, *(SimpleNamespace(format="", data=data) for data in (png, jpeg))):
         with pytest.raises(InputError, match="past the limit"):
             to_frame(message, 0)
 
@@ -187,7 +197,6 @@ def test_any_raw_message_gives_a_frame_of_its_size_or_a_message(encoding, number
 
 @settings(max_examples=300)
 @given(st.sampled_from([".jpg", ".png", ".tiff"]), st.floats(0, 0.99), st.binary(max_size=4))
-@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow on a damaged TIFF
 def test_any_damage_to_a_picture_gives_a_frame_or_a_message(codec, share, damage):
     message = compressed("jpeg", SCENE[:16, :16], codec)
     at = int(share * len(message.data))
