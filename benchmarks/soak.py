@@ -16,6 +16,7 @@ from pathlib import Path
 from time import monotonic
 
 import numpy as np
+import torch
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
@@ -127,6 +128,7 @@ def main() -> None:
         town, small = Path(folder, "town.osm"), Path(folder, "small.safetensors")
         town.write_text(drive.osm_xml())
         if not options.model:
+            torch.manual_seed(0)  # so that its export is found in the cache next time
             save_checkpoint(Glance(scene={"frame_size": (32, 32), "channels": 8}), small, {})
         with Supervisor(
             describe({"map": str(town), "model": options.model or str(small)})

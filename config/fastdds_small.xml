@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- fastdds.xml with an 8 MB segment, for our own nodes: they only receive camera frames, and a
+<!-- fastdds.xml with a 16 MB segment, for our own nodes: they only receive camera frames, and a
      segment is memory that its owner holds in full. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -7,7 +7,7 @@
       <transport_id>driver_gaze_shm</transport_id>
       <type>SHM</type>
       <maxMessageSize>8388608</maxMessageSize>
-      <segment_size>8388608</segment_size>
+      <segment_size>16777216</segment_size>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>driver_gaze_udp</transport_id>

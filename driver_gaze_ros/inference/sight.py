@@ -18,6 +18,7 @@ _SAMPLE_SIZE = 192, 108  # picked, not averaged: a live sensor's noise must show
 _BLOCKS_SIZE = 24, 12  # averaged, so that noise does not pass for a picture
 _LEAST_CONTRAST = 4  # grey levels between the blocks; one headlight in the dark makes far more
 _STANDING_MPS = 0.5
+_LEFT_BEHIND_M = 5.0  # more than slow fixes overshoot a stop
 
 
 class Sight(Enum):
@@ -40,18 +41,21 @@ class SightWatch:
 
     def __init__(self) -> None:
         self._sample: Pixels | None = None
-        self._stamp_s = self._same_s = 0.0
+        self._stamp_s = self._same_s = self._driven_m = 0.0
         self._repeats = 0
-        self._has_changed = self._has_moved_since = False
+        self._has_changed = False
 
     def see(self, frame: Frame, context: Context | None) -> Sight:
         sample = cv2.resize(frame.pixels, _SAMPLE_SIZE, interpolation=cv2.INTER_NEAREST)
+        elapsed_s = max(frame.stamp_s - self._stamp_s, 0.0)
+        speed_mps = abs(context.speed_mps) if context else 0.0
         if self._sample is not None and np.array_equal(sample, self._sample):
             self._repeats += 1
-            self._same_s += max(frame.stamp_s - self._stamp_s, 0.0)
+            self._same_s += elapsed_s
+            self._driven_m += speed_mps * elapsed_s
         else:
             self._has_changed = self._sample is not None
-            self._repeats, self._same_s, self._has_moved_since = 0, 0.0, False
+            self._repeats, self._same_s, self._driven_m = 0, 0.0, 0.0
         self._sample, self._stamp_s = sample, frame.stamp_s  # type: ignore[assignment]
 
         blocks = cv2.resize(sample, _BLOCKS_SIZE, interpolation=cv2.INTER_AREA)
@@ -60,8 +64,7 @@ class SightWatch:
         if self._same_s < FROZEN_AFTER_S or self._repeats < 2:
             return Sight.CLEAR
         # Once the vehicle has left the picture behind, stopping does not make it true again.
-        self._has_moved_since |= context is not None and abs(context.speed_mps) > _STANDING_MPS
-        if self._has_moved_since:
+        if speed_mps > _STANDING_MPS or self._driven_m > _LEFT_BEHIND_M:
             return Sight.FROZEN
         if context:
             return Sight.CLEAR

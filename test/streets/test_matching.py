@@ -135,6 +135,20 @@ def test_any_drive_through_a_grid_is_matched_away_from_the_corners(turns, bias, 
             assert degrees_apart(np.degrees(context.yaw_rad), np.angle(velocity, deg=True)) < 25
 
 
+@given(
+    start=st.complex_numbers(max_magnitude=150),
+    velocities=st.lists(st.complex_numbers(max_magnitude=20), min_size=1, max_size=3),
+)
+def test_however_the_fixes_wander_the_road_ahead_is_on_the_roads(start, velocities):
+    TOWN.tracker = Tracker(TOWN.map)
+    for context in TOWN.drive(travel(*((3, v) for v in velocities), start=start), noise_m=1):
+        ahead = ahead_of(TOWN, context)
+        off_grid_m = np.abs((np.c_[ahead.real, ahead.imag] + 50) % 100 - 50).min(axis=1)
+        assert np.all(off_grid_m < 0.1)
+        assert np.all(np.abs(np.diff(ahead)) < 5.01)
+        assert np.all(np.diff(context.junctions[:, 2]) > 0)
+
+
 def test_real_tracks(data):
     shares = []
     for folder in sorted((data / "matching").iterdir()):

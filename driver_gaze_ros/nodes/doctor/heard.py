@@ -22,7 +22,6 @@ class Link(NamedTuple):
 class Stream:
     topic: str
     times_s: list[tuple[float, float]] = field(default_factory=list)  # of arrival, and the stamp
-    rate_hz: float = 0.0
     dropped: int = 0  # as the gaps in its stamps imply
     published: bool = False
     silence: str = ""  # why nothing would arrive, and the mend

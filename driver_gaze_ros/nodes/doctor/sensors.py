@@ -27,7 +27,7 @@ _PROFILE_MEND = (
 
 def judge_topic(role: str, stream: Stream, needed: bool) -> Finding:
     if stream.times_s:
-        return Finding(Level.OK, role, f"{stream.topic} at {stream.rate_hz:.1f} Hz.")
+        return Finding(Level.OK, role, f"{len(stream.times_s)} messages on {stream.topic}.")
     if needed or stream.published:
         return Finding(Level.FAULT, role, stream.silence)
     return Finding(Level.NOTE, role, f"{stream.silence} It is optional.")

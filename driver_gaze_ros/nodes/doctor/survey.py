@@ -46,7 +46,7 @@ class _Survey:
         node, heard = self._node, self._heard
         for role, sensor in self._sensors.items():
             stream = heard.streams[role]
-            stream.rate_hz, stream.dropped = sensor.meter.rate_hz, sensor.meter.dropped
+            stream.dropped = sensor.meter.dropped
             stream.published = node.count_publishers(sensor.topic) > 0
             stream.silence = sensor.silence()
         ours = node.resolve_topic_name("driver_gaze") + "/"
