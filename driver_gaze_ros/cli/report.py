@@ -32,6 +32,7 @@ def report(
 ) -> None:
     """Write one self-contained page about a drive: its route, timeline, events and gaze."""
     from driver_gaze_ros.drives.bag_reader import Bag
+    from driver_gaze_ros.drives.gps_check import with_gps_check
     from driver_gaze_ros.inference.backends import load_backend
     from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.inference.feed import Feed
@@ -49,6 +50,7 @@ def report(
     rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     bag = Bag(bag_path, topics | {"gaze": gaze_topic})
+    bag.refuse_several("gaze")  # lest a drive with gaze be reported as one without
     if "camera_info" not in bag.topics:
         bag.require("image")
     drive, count = bag.drive(), ceil(bag.counts[bag.frame_role] / every)
@@ -58,7 +60,8 @@ def report(
     with staged(output, force=force) as draft:
         road_map = load_map(map_path) if map_path else None
         served = load_backend(checkpoint, backend, device)
-        steps = monitored(drive, Feed(header.inputs, rig, served.device), served, road_map, every)
+        feed = Feed(header.inputs, rig, served.device)
+        steps = monitored(with_gps_check(drive, road_map), feed, served, road_map, every)
         with progress_bar() as bar:
             journal = keep_journal(bar.track(steps, count, description="Monitoring"), count)
         draft.write_text(page(journal, sources, road_map), encoding="utf-8")

@@ -76,8 +76,8 @@ def journal_of(times_s, **options):
     return keep_journal(steps(times_s, **options), len(times_s))
 
 
-def html_of(journal, name="monday", notes=None, road_map=None, model_notes=None):
-    bag = SimpleNamespace(name=name, notes=notes or {}, topics={"camera_info": f"/{name}/info"})
+def html_of(journal, name="monday", notes=None, road_map=None, model_notes=None, damage=()):
+    bag = SimpleNamespace(name=name, notes=notes or {}, topics={"fix": name}, damage=damage)
     header = Header("mean_prior", {}, Inputs(), model_notes or {})
     return page(journal, Sources(bag, name, header, False, road_map and name, 1), road_map)
 
@@ -236,8 +236,9 @@ def test_without_gps_or_motion():
     lost = Page(html_of(journal_of(5, gps=lambda _: False, lapses=[(1, 3)])))
     assert "route" not in lost.values("id")
     assert "km/h" not in lost.text
-    parked = Page(html_of(journal_of(5, speed_mps=0.0)))
+    parked = Page(html_of(journal_of(5, speed_mps=0.0, lapses=[(1, 2), (3, 4)])))
     assert "the vehicle stood still" in parked.text
+    assert "standing for 2 of the 2 events" in parked.text
     assert "start and end" in parked.text
 
 
@@ -272,6 +273,13 @@ def test_any_stamps_give_a_whole_page(gaps_s, speed_mps):
     assert "The drive lasted" in Page(html_of(journal)).text
 
 
+def test_a_damaged_bag_and_a_drive_that_the_model_knows_are_owned_up_to():
+    html = html_of(journal_of(2), model_notes={"trained_on": ["monday"]}, damage=["/home/a.mcap"])
+    assert "part of the drive is missing" in html
+    assert "trained on this drive" in html
+    assert "/home/a.mcap" not in html
+
+
 def test_a_drive_without_frames_is_refused():
     with pytest.raises(InputError, match="no readable frame"):
         keep_journal([], 0)
@@ -286,7 +294,7 @@ def test_a_drive_without_frames_is_refused():
         (wording.duration(59.7), "1 min"),
         (wording.duration(7190), "2 h"),
         (wording.distance(996), "1 km"),
-        (wording.percent(0.999), "over 99 %"),
+        (wording.percent(0.999), ">99 %"),
         (wording.counted(1200, "turn"), "1,200 turns"),
     ],
 )

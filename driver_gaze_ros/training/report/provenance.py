@@ -48,6 +48,8 @@ def subtitle(sources: Sources, journal: Journal) -> list[str]:
 
 def caveats(sources: Sources, journal: Journal) -> Iterator[str]:
     rows = journal.rows
+    if sources.bag.damage:
+        yield "The bag is cut short or lacks a file, so part of the drive is missing."
     if sources.context_expert_only:
         yield "There is no video, so the prediction knows nothing of traffic, signs or people."
     if not journal.knows("lat"):

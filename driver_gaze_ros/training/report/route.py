@@ -20,6 +20,7 @@ _MAX_MARKED = 50  # more events would hide the route
 _MIN_SPAN_M = 150.0
 _MARGIN = 1.25
 _FLATTEST, _TALLEST = 0.42, 0.6  # height over width
+_BLEED = 400  # of streets above and below, for the taller frame that a phone shows
 _LABEL_ROOM = 3.2  # percent of the width
 _LEAP_M, _TOP_SPEED_MPS = 50.0, 100.0
 
@@ -137,7 +138,9 @@ def _streets(road_map: RoadMap, sheet: _Sheet) -> str:
     shapes = shapely.transform(
         shapes, lambda xy_m: sheet.locate(*road_map.projection.to_degrees(*xy_m.T))
     )
-    lines = shapely.get_parts(shapely.clip_by_rect(shapes, 0, 0, WIDTH, sheet.height))
+    lines = shapely.get_parts(
+        shapely.clip_by_rect(shapes, 0, -_BLEED, WIDTH, sheet.height + _BLEED)
+    )
     lines = shapely.simplify(lines, 1.5, preserve_topology=False)
     lines = lines[~shapely.is_empty(lines)]
     lines = lines[shapely.get_num_coordinates(lines).cumsum() <= MAX_STREET_POINTS]

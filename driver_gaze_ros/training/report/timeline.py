@@ -13,8 +13,8 @@ from driver_gaze_ros.training.report.manoeuvres import Stretch
 
 WIDTH, HEIGHT = 3000, 200  # of each lane, in the units of its paths
 KMH_PER_MPS = 3.6
-_BINS = 600
-_CLOSE_UP_BINS = 60
+_BINS, _TICKS = 600, 6
+_CLOSE_UP_BINS, _CLOSE_UP_TICKS = 60, 4
 _AROUND_S = 6.0
 _ONE_STRIP_S = 600.0
 _MAX_STRIPS = 6
@@ -45,23 +45,23 @@ def lay_out_timeline(journal: Journal) -> list[Strip]:
     # A sliver gets no strip of its own: the others stretch.
     count = max(1, math.ceil(journal.rows["time_s"][-1] / span_s - 0.01))
     span_s = max(span_s, journal.duration_s / count)
-    return [_strip(journal, n * span_s, span_s, _BINS) for n in range(count)]
+    return [_strip(journal, n * span_s, span_s, _BINS, _TICKS) for n in range(count)]
 
 
 def close_up(journal: Journal, event: Event) -> Strip:
     """The seconds around an event, as far as the drive has them."""
     start_s = max(0.0, event.start_s - _AROUND_S)
     span_s = min(journal.duration_s, event.end_s + _AROUND_S) - start_s
-    return _strip(journal, start_s, span_s, _CLOSE_UP_BINS)
+    return _strip(journal, start_s, span_s, _CLOSE_UP_BINS, _CLOSE_UP_TICKS)
 
 
-def _strip(journal: Journal, start_s: float, span_s: float, bins: int) -> Strip:
+def _strip(journal: Journal, start_s: float, span_s: float, bins: int, ticks: int) -> Strip:
     end_s = start_s + span_s
     rows = journal.rows_between(start_s, end_s)
     top_kmh = 10 * math.ceil(KMH_PER_MPS * max(journal.top_speed_mps, 1) / 10)
     events = [e for e in journal.events if e.start_s < end_s and e.end_s >= start_s]
     begun = {event: event.start_s for event in events if event.start_s >= start_s}
-    step_s = drawing.clock_step_s(span_s / 1.01, 6)
+    step_s = drawing.clock_step_s(span_s / 1.01, ticks)
     ticks_s = step_s * np.arange(math.ceil(start_s / step_s - 0.01), end_s / step_s + 0.01)
     junctions = [
         (t - start_s) * WIDTH / span_s for t in journal.junctions_s if start_s <= t < end_s

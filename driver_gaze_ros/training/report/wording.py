@@ -51,7 +51,7 @@ def percent(share: float) -> str:
     """A share that is neither none nor all never reads as if it were."""
     if 0 < share < 0.005:
         return "under 1\xa0%"
-    return "over 99\xa0%" if 0.995 <= share < 1 - 1e-9 else f"{100 * share:.0f}\xa0%"
+    return ">99\xa0%" if 0.995 <= share < 1 - 1e-9 else f"{100 * share:.0f}\xa0%"
 
 
 def counted(count: int, noun: str) -> str:
@@ -82,7 +82,18 @@ def the_driver(journal: Journal) -> str:
         )
     known = journal.share(np.isfinite(journal.rows["attentiveness"]))
     lead = "The" if known > 0.9 else f"In the {percent(known)} of it that could be judged, the"
-    return f"{lead} monitor {', and '.join(_findings(journal)) or 'raised no event'}."
+    found = ", and ".join(_findings(journal)) or "raised no event"
+    return f"{lead} monitor {found}.{_while_standing(journal)}"
+
+
+def _while_standing(journal: Journal) -> str:
+    """A look aside at a red light is another matter than one at speed."""
+    during = [journal.manoeuvre_at(event.start_s) for event in journal.events]
+    if not (standing := during.count(Manoeuvre.STANDING)):
+        return ""
+    if len(during) == 1:
+        return " The vehicle was standing then."
+    return f" The vehicle was standing for {standing:,} of the {len(during):,} events."
 
 
 def _findings(journal: Journal) -> Iterator[str]:
