@@ -238,7 +238,7 @@ def test_without_gps_or_motion():
     assert "km/h" not in lost.text
     parked = Page(html_of(journal_of(5, speed_mps=0.0, lapses=[(1, 2), (3, 4)])))
     assert "the vehicle stood still" in parked.text
-    assert "standing for 2 of the 2 events" in parked.text
+    assert "standing each time" in parked.text
     assert "start and end" in parked.text
 
 
@@ -303,7 +303,7 @@ def test_numbers_read_well_at_their_edges(said, expected):
 
 
 def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
-    arguments = "report", town.bag, "--map", town.map, "--every", 2, "--backend", "eager"
+    arguments = "report", town.bag, "--map", town.map, "--every", 2
     driver_gaze(*arguments, "-o", tmp_path / "a.html")
     html = (tmp_path / "a.html").read_text(encoding="utf-8")
     text = Page(html).text
@@ -323,7 +323,7 @@ def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
 def test_the_command_reports_a_bag_with_neither_video_nor_gaze(town, driver_gaze, tmp_path):
     ticks = [Tick(stamp_s, SIZE) for stamp_s in town.drive.stamps_s[:20]]
     write_bag(Drive(interleave(ticks, town.drive.fixes(), camera=CAMERA)), tmp_path / "bag")
-    driver_gaze("report", tmp_path / "bag", "--backend", "eager", "-o", tmp_path / "a.html")
+    driver_gaze("report", tmp_path / "bag", "-o", tmp_path / "a.html")
     text = Page((tmp_path / "a.html").read_text(encoding="utf-8")).text
     assert "prediction only" in text
     assert "glance, its context expert alone" in text

@@ -91,8 +91,8 @@ def _while_standing(journal: Journal) -> str:
     during = [journal.manoeuvre_at(event.start_s) for event in journal.events]
     if not (standing := during.count(Manoeuvre.STANDING)):
         return ""
-    if len(during) == 1:
-        return " The vehicle was standing then."
+    if standing == len(during):
+        return f" The vehicle was standing {'then' if standing == 1 else 'each time'}."
     return f" The vehicle was standing for {standing:,} of the {len(during):,} events."
 
 
