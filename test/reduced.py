@@ -9,6 +9,16 @@ ATTENTION = CLIP | {"encoder": "test_resnet", "width": 32, "glimpse_px": 16}
 SCOUT_PLUS = {"width": 12, "heads": [1, 1, 2, 2], "depths": [2, 1, 1, 1], "frame_size": [96, 64]}
 
 
+def stirred(architecture, **settings):
+    """With no weight left at a start, such as zero, that would hide its being misplaced."""
+    torch.manual_seed(0)
+    network = architecture(**settings).eval().requires_grad_(False)
+    for name, weight in network.state_dict().items():
+        if weight.is_floating_point() and "head.0.bias" not in name:  # which keeps a ReLU open
+            weight += torch.randn_like(weight) * (0.1 if weight.ndim < 2 else 0.5 * weight.std())
+    return network
+
+
 def noise_for(network, batch=2):
     return {
         name: torch.randint(256, (batch, *shape), dtype=torch.uint8)

@@ -9,6 +9,7 @@ from torch import nn
 
 from driver_gaze_ros.errors import SettingError
 from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.networks.swapping import swap
 
 Losses = dict[str, torch.Tensor]
 
@@ -45,8 +46,13 @@ class Network(nn.Module):
     def fast_form(self, device: str) -> "Network":
         """The same `outputs` for a batch of one, by less arithmetic on a "cpu" or "cuda" device.
 
-        It may take this network apart, and cannot be trained or saved.
+        It may take this network apart, and cannot be trained or saved. The "cuda" form must bear
+        fp16 autocast and graph capture, so it makes no tensor from Python values while it runs.
         """
+        swap(self, Network, lambda part: part.fast_form(device))
+        if device == "cuda":  # kernels in the order that tensor cores read
+            nn.utils.convert_conv2d_weight_memory_format(self, torch.channels_last)
+            nn.utils.convert_conv3d_weight_memory_format(self, torch.channels_last_3d)
         return self
 
     def training_pass(

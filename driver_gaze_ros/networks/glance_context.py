@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from driver_gaze_ros.networks import context_features
-from driver_gaze_ros.networks.base import Network, log_normalise
+from driver_gaze_ros.networks.base import Network, full_precision, log_normalise
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.networks.mean_prior import HALF_SPAN_DEG, MeanPrior, look_up
 
@@ -36,9 +36,10 @@ class GlanceContext(Network):
         sizes = {"members": members, "width": width, "gaussians": gaussians}
         self.settings = self.usual.settings | sizes
         self.inputs = Inputs(motion=True, road=True, bearings_grid=self.usual.inputs.bearings_grid)
+        self.read = context_features.Reader()
         example = self.example_inputs()
         del example["bearings"]
-        features = sum(kind.shape[1] for kind in context_features.read(**example))
+        features = sum(kind.shape[1] for kind in self.read(**example))
         self.members = nn.ModuleList(_Member(features, width, gaussians) for _ in range(members))
         for name, half in zip(("across_deg", "down_deg"), HALF_SPAN_DEG, strict=True):
             self.register_buffer(name, torch.arange(-half, half + 1.0), persistent=False)
@@ -54,27 +55,33 @@ class GlanceContext(Network):
         return look_up(self._by_direction(**context), bearings)
 
     def _by_direction(self, motion: Tensor, road: Tensor, junctions: Tensor) -> Tensor:
-        weight, across, down, wide, tall = self._gaussians(motion, road, junctions).unbind(1)
+        weight, across, down, wide, tall = self._gaussians(motion, road, junctions)
         columns = _gaussian(self.across_deg, across, wide)
         rows = weight[..., None] * _gaussian(self.down_deg, down, tall)
-        ratio = (rows.transpose(1, 2) @ columns) / self.usual.log_map.exp()
+        with full_precision(rows):  # the tails are too small for half precision
+            ratio = (rows.transpose(1, 2) @ columns) / self.usual.log_map.exp()
         has_fix = motion[:, -1:, :1]
         return has_fix * _BOUND * torch.tanh(torch.log(ratio + _LEAST_RATIO) / _BOUND)
 
-    def _gaussians(self, motion: Tensor, road: Tensor, junctions: Tensor) -> Tensor:
+    def _gaussians(self, motion: Tensor, road: Tensor, junctions: Tensor) -> list[Tensor]:
         """All members' Gaussians together. In training each has a share of the batch to itself,
         so that their errors differ and partly cancel."""
+        fans = torch.stack([member.get_parameter("fan") for member in self.members])
         if not self.training:
-            even, odd = context_features.read(motion, road, junctions)
-            pooled = torch.cat([member(even, odd) for member in self.members], 2)
-            return torch.cat([pooled[:, :1] / len(self.members), pooled[:, 1:]], 1)
-        evens, odds = (
-            (kind + _FEATURE_NOISE * torch.randn_like(kind)).tensor_split(len(self.members))
-            for kind in context_features.read(motion, road, _thinned(junctions))
+            worlds = _both_worlds(*self.read(motion, road, junctions))
+            answers = torch.stack([member(worlds) for member in self.members], 2)
+            weight, *shape = (each.flatten(1) for each in _place(fans, answers))
+            return [weight / len(self.members), *shape]
+        even, odd = (
+            kind + _FEATURE_NOISE * torch.randn_like(kind)
+            for kind in self.read(motion, road, _thinned(junctions))
         )
-        return torch.cat(
-            [member(*own) for member, *own in zip(self.members, evens, odds, strict=True)]
-        )
+        shares = _both_worlds(even, odd).tensor_split(len(self.members), 1)
+        placed = [
+            _place(fan, member(share))
+            for fan, member, share in zip(fans, self.members, shares, strict=True)
+        ]
+        return [torch.cat(each) for each in zip(*placed, strict=True)]
 
 
 class _Member(nn.Module):
@@ -91,20 +98,29 @@ class _Member(nn.Module):
         )
         last.weight.data *= 0.1
 
-    def forward(self, even: Tensor, odd: Tensor) -> Tensor:
-        """(batch, 5, gaussians): weight, then centre and deviation in degrees, across and down.
+    def forward(self, worlds: Tensor) -> Tensor:
+        """(2, batch, features) → (2, batch, 5, gaussians): changes to the fan."""
+        return self.perceptron(worlds).unflatten(2, self.fan.shape)
 
-        The answer is blended with its mirror image in a mirrored world, so that each left bend
-        teaches a right one too.
-        """
-        worlds = torch.stack([torch.cat([even, odd], 1), torch.cat([even, -odd], 1)])
-        seen, mirrored = self.perceptron(worlds).unflatten(2, self.fan.shape)
-        mirrored = mirrored.flip(2) * seen.new_tensor([1, -1, 1, 1, 1])[:, None]
-        placed = self.fan + torch.lerp(seen, mirrored, _MIRROR_SHARE)
-        weight, across, down, wide, tall = placed.unbind(1)
-        # No narrower than the blur of the truth.
-        deviations = 2.9 + 1.7 * wide.clamp(max=5).exp(), 2.6 + 1.1 * tall.clamp(max=5).exp()
-        return torch.stack([weight.softmax(1), 6 * across, 3 * down, *deviations], 1)
+
+def _both_worlds(even: Tensor, odd: Tensor) -> Tensor:
+    """(2, batch, features): as they are, and in a mirror."""
+    return torch.stack([torch.cat([even, odd], 1), torch.cat([even, -odd], 1)])
+
+
+def _place(fan: Tensor, answers: Tensor) -> list[Tensor]:
+    """Each Gaussian's weight, then its centre and deviation in degrees, across and down.
+
+    The answer is blended with its mirror image in the mirrored world, so that each left bend
+    teaches a right one too.
+    """
+    seen, mirrored = answers.float().unbind()
+    weight, across, *others = mirrored.flip(-1).split(1, -2)
+    placed = fan + seen + _MIRROR_SHARE * (torch.cat([weight, -across, *others], -2) - seen)
+    weight, across, down, wide, tall = placed.unbind(-2)
+    # No narrower than the blur of the truth.
+    deviations = 2.9 + 1.7 * wide.clamp(max=5).exp(), 2.6 + 1.1 * tall.clamp(max=5).exp()
+    return [weight.softmax(-1), 6 * across, 3 * down, *deviations]
 
 
 def _thinned(junctions: Tensor) -> Tensor:

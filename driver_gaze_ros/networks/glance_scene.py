@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import timm
+import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from driver_gaze_ros.networks.base import Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs
+from driver_gaze_ros.networks.swapping import fold_batch_norms
 
 ENCODER = "mobilenetv3_large_100.ra_in1k"
 
@@ -27,16 +28,24 @@ class GlanceScene(Network):
         self.inputs = Inputs(frame_size=(width, height))
         self.encoder = _Encoder(pretrained=False)
         self.readout = _Readout(_Encoder.CHANNELS, channels)
+        # A Gaussian's logarithm is a parabola, so cubic interpolation of scores keeps peaks round.
+        self.enlarge: nn.Module = nn.Upsample(scale_factor=2, mode="bicubic")
 
     def load_pretrained(self) -> None:
         self.encoder.load_state_dict(_Encoder(pretrained=True).state_dict())
+
+    def fast_form(self, device: str) -> Network:
+        fold_batch_norms(self)
+        if device == "cpu":
+            width, height = self.settings["frame_size"]
+            self.enlarge = _ByMatrices(self.enlarge, height // 8, width // 8)
+        return super().fast_form(device)
 
     def forward(self, clip: Tensor) -> Tensor:
         """uint8 RGB (batch, 1, height, width, 3) → log density (batch, height / 4, width / 4)."""
         frame = clip[:, -1].permute(0, 3, 1, 2).float()
         scores = self.readout(*self.encoder(_standardise(frame)))
-        # A Gaussian's logarithm is a parabola, so cubic interpolation of scores keeps peaks round.
-        return log_normalise(F.interpolate(scores.float(), scale_factor=2, mode="bicubic")[:, 0])
+        return log_normalise(self.enlarge(scores.float())[:, 0])
 
 
 class _Encoder(nn.Module):
@@ -87,6 +96,22 @@ class _Readout(nn.Module):
         features = self.at_32(self.from_32(coarse))
         features = self.at_16(self.from_16(middle) + self.enlarge(features))
         return self.at_8(self.from_8(fine) + self.enlarge(features))
+
+
+class _ByMatrices(nn.Module):
+    """An enlargement as one matrix for each axis. ONNX Runtime's own cubic one is slow."""
+
+    down: Tensor
+    across: Tensor
+
+    def __init__(self, enlarge: nn.Module, rows: int, columns: int) -> None:
+        super().__init__()
+        down, across = (enlarge(torch.eye(n)[None, :, None])[0, :, 0] for n in (rows, columns))
+        self.register_buffer("down", down.T)
+        self.register_buffer("across", across)
+
+    def forward(self, scores: Tensor) -> Tensor:
+        return self.down @ scores @ self.across
 
 
 def _convolution(given: int, wanted: int, kernel: int = 3, dilation: int = 1) -> nn.Module:

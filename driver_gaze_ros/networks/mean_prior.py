@@ -49,7 +49,8 @@ def look_up(maps: Tensor, bearings: Tensor) -> Tensor:
 
     Beyond the span, the edge goes on.
     """
-    grid = bearings / bearings.new_tensor([math.radians(degrees) for degrees in HALF_SPAN_DEG])
+    axes = zip(bearings.unbind(3), HALF_SPAN_DEG, strict=True)
+    grid = torch.stack([angles / math.radians(degrees) for angles, degrees in axes], 3)
     return F.grid_sample(maps[:, None], grid, padding_mode="border", align_corners=True)[:, 0]
 
 

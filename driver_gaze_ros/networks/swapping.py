@@ -1,6 +1,7 @@
 """Turning a trained network into its fast form."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeVar
 
 import torch
@@ -19,7 +20,11 @@ def swap(network: nn.Module, kind: type[Part], faster: Callable[[Part], nn.Modul
             swap(part, kind, faster)
 
 
-def channels_last(network: nn.Module) -> None:
-    """Put its kernels in the order that a GPU's tensor cores read."""
-    nn.utils.convert_conv2d_weight_memory_format(network, torch.channels_last)
-    nn.utils.convert_conv3d_weight_memory_format(network, torch.channels_last_3d)
+def fold_batch_norms(network: Part) -> Part:
+    """For networks in which a norm declared right after a convolution reads it, and alone does."""
+    for parent in list(network.modules()):
+        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                parent.add_module(first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                parent.add_module(second, getattr(norm, "act", nn.Identity()))  # as timm's have
+    return network

@@ -2,8 +2,10 @@ from copy import deepcopy
 
 import pytest
 import torch
-from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, noise_for
+from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, noise_for, stirred
 
+from driver_gaze_ros.networks.catalog import find_model
+from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
@@ -16,16 +18,6 @@ SCOUT_VARIANTS = {
     "everything": {"route": True, "fused_blocks": [2, 3, 4], "encoder": "swin_s", "blur": False},
     "in_chunks": {"frame_size": [288, 288], "output_stride": 4},
 }
-
-
-def stirred(architecture, **settings):
-    """With no weight left at a start, such as zero, that would hide its being misplaced."""
-    torch.manual_seed(0)
-    network = architecture(**settings).eval().requires_grad_(False)
-    for name, weight in network.state_dict().items():
-        if weight.is_floating_point() and "head.0.bias" not in name:  # which keeps a ReLU open
-            weight += torch.randn_like(weight) * (0.1 if weight.ndim < 2 else 0.5 * weight.std())
-    return network
 
 
 def assert_same_outputs(network, device):
@@ -67,5 +59,11 @@ def test_multi_branch_keeps_its_numbers(sizes, device):
 def test_a_sharpened_network_takes_the_fast_form_of_each_part(device):
     network = stirred(Sharpened, base=MULTI_BRANCH, attention=ATTENTION)
     assert_same_outputs(network, device)
-    kinds = {type(part) for part in network.fast_form(device).modules()}
-    assert not kinds & {torch.nn.BatchNorm2d, torch.nn.Upsample}
+    fast = network.fast_form(device)
+    assert isinstance(fast.base.image.enlarge, torch.nn.Identity)
+    assert isinstance(fast.attention.eye.encoder.layer1[0].bn1, torch.nn.Identity)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_glance_keeps_its_numbers(device):
+    assert_same_outputs(load_checkpoint(find_model("glance")), device)

@@ -37,15 +37,17 @@ def _costly_layers(graph: onnx.GraphProto) -> list[str]:
     """Linear layers alone: other constant matrices blur and transform, and must stay exact."""
     shapes = {
         value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
-        for value in graph.value_info
+        for value in (*graph.input, *graph.value_info, *graph.output)
     }
+    weights = {weight.name: list(weight.dims) for weight in graph.initializer}
     suffixes = {"MatMul": "", "Gemm": "_MatMul"}  # the quantiser splits a Gemm, and so renames it
     return [
         node.name + suffixes[node.op_type]
         for node in graph.node
         if node.op_type in suffixes
+        and node.input[1] in weights
         and any(note.value.endswith("aten.linear.default") for note in node.metadata_props)
-        and math.prod(shapes[node.input[0]][:-1] + shapes[node.input[1]]) >= _LEAST_PRODUCTS
+        and math.prod(shapes[node.input[0]][:-1] + weights[node.input[1]]) >= _LEAST_PRODUCTS
     ]
 
 

@@ -14,7 +14,7 @@ from driver_gaze_ros.networks.multi_branch.c3d import C3D
 from driver_gaze_ros.networks.multi_branch.fast import EnlargingHead, WinogradC3D
 from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, C3D_STRIDE, Settings
 from driver_gaze_ros.networks.positions import window
-from driver_gaze_ros.networks.swapping import channels_last, swap
+from driver_gaze_ros.networks.swapping import swap
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
 _LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
@@ -57,12 +57,10 @@ class MultiBranch(Network):
         for branch in self.by_input.values():
             branch.coarse_head = EnlargingHead(branch.coarse_head, side_px // C3D_STRIDE)
         swap(self, nn.Upsample, lambda _: nn.Identity())
-        if device == "cuda":
-            channels_last(self)
-        else:
+        if device == "cpu":
             grid = self.variant.clip_length, side_px, side_px
             swap(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
-        return self
+        return super().fast_form(device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from timm.models import ResNet
 from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
 from torch.nn import functional as F
 
 from driver_gaze_ros.networks.base import Losses, Network, log_normalise
@@ -15,7 +14,7 @@ from driver_gaze_ros.networks.positions import distance
 from driver_gaze_ros.networks.reinforced.mask import log_mask
 from driver_gaze_ros.networks.reinforced.senses import Eye, SpeedAndCourse
 from driver_gaze_ros.networks.reinforced.settings import Settings
-from driver_gaze_ros.networks.swapping import channels_last, swap
+from driver_gaze_ros.networks.swapping import fold_batch_norms, swap
 
 _GRID = 64
 _FLOOR_ALONE = 0.001  # with no base map to fall back on, a higher one would hold most of the mass
@@ -50,10 +49,8 @@ class ReinforcedAttention(Network):
         self.eye.load_pretrained()
 
     def fast_form(self, device: str) -> Network:
-        swap(self, ResNet, fuse)  # batch norms into convolutions: once here, not at every glimpse
-        if device == "cuda":
-            channels_last(self)
-        return self
+        swap(self, ResNet, fold_batch_norms)
+        return super().fast_form(device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
         return self.outputs(**inputs)["log_density"]

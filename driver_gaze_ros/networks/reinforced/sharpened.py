@@ -10,7 +10,6 @@ from driver_gaze_ros.networks.base import Losses, Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs, Video
 from driver_gaze_ros.networks.reinforced.mask import FLOOR, SIGMA, log_mask
 from driver_gaze_ros.networks.reinforced.network import ReinforcedAttention
-from driver_gaze_ros.networks.swapping import swap
 
 
 class Sharpened(Network):
@@ -52,10 +51,6 @@ class Sharpened(Network):
 
     def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:
         self.base.calibrate(batches)
-
-    def fast_form(self, device: str) -> Network:
-        swap(self, Network, lambda part: part.fast_form(device))
-        return self
 
     def forward(self, **inputs: Tensor) -> Tensor:
         return self.outputs(**inputs)["log_density"]

@@ -33,7 +33,7 @@ class Decoder(nn.Module):
             tokens = features[block]
             if decoded is not None:
                 earlier = enlarge(decoded).permute(0, 2, 3, 1).unflatten(0, (tokens.shape[0], -1))
-                tokens = torch.cat([earlier, tokens], 1)
+                tokens = torch.cat([earlier.to(tokens.dtype), tokens], 1)
             decoded = conv(_stack(tokens, steps)).relu()
         return self.head(decoded)
 

@@ -20,7 +20,7 @@ from driver_gaze_ros.networks.scout_plus.pretrained import load_published
 from driver_gaze_ros.networks.scout_plus.scene_encoder import SceneEncoder
 from driver_gaze_ros.networks.scout_plus.settings import Settings
 from driver_gaze_ros.networks.scout_plus.windows import WindowAttention
-from driver_gaze_ros.networks.swapping import channels_last, swap
+from driver_gaze_ros.networks.swapping import swap
 
 
 class ScoutPlus(Network):
@@ -55,15 +55,14 @@ class ScoutPlus(Network):
             return self  # the map-only decoder is folded already
         swap(self, PatchEmbed3d, lambda embed: RawPatchEmbed(embed, self.normalise))
         swap(self, Normalise, lambda _: AsFloat())
-        if device == "cuda":  # which has fused attention, and prefers a few large operations
+        swap(self, Fusion, RankOneFusion)
+        if device == "cuda":  # which prefers a few large operations
             swap(self, WindowAttention, WindowAttention.frozen)
-            channels_last(self)
         else:
             swap(self, MLP, InChunks)
-            swap(self, Fusion, RankOneFusion)
             fused = {int(block) for block in self.fusion}
             swap(self, Decoder, lambda decoder: LeanDecoder(decoder, self.variant, fused))
-        return self
+        return super().fast_form(device)
 
     def forward(self, clip: Tensor | None = None, patch: Tensor | None = None) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""
