@@ -30,6 +30,7 @@ from driver_gaze_ros.nodes import names
 from driver_gaze_ros.nodes.environment import isolate
 from driver_gaze_ros.nodes.executor import LeanExecutor
 from driver_gaze_ros.nodes.graph import describe
+from driver_gaze_ros.nodes.process import RESTART_DELAY_S
 from driver_gaze_ros.nodes.runtime import listening
 from driver_gaze_ros.nodes.stopwatch import RATE_HZ, resident_mb
 from driver_gaze_ros.nodes.supervisor import Supervisor
@@ -47,7 +48,7 @@ class Vehicle:
         self.pictures = [drive.render(index) for index in range(0, 250, 10)]
         self.camera = node.create_publisher(Image, topics.NAMES["image"], 5)
         self.receiver = node.create_publisher(NavSatFix, topics.NAMES["fix"], 5)
-        self.answered_s = self.located_s = 0.0
+        self.answered_s = self.located_at_s = 0.0
         node.create_subscription(Image, names.SALIENCY, self.on_saliency, 5)
         node.create_subscription(Odometry, names.ODOMETRY, self.on_odometry, 5)
         # Read, or the attention node would not make them.
@@ -57,7 +58,7 @@ class Vehicle:
         self.answered_s = stamp_of(message)
 
     def on_odometry(self, message: Odometry) -> None:
-        self.located_s = stamp_of(message)
+        self.located_at_s = monotonic()
 
     def step(self) -> float:
         """Send a frame, and give the milliseconds to its answer, or NaN if none came."""
@@ -77,11 +78,14 @@ class Vehicle:
             self.executor.spin_once(timeout_sec=0.05)
         return 1e3 * (monotonic() - sent_s)
 
-    def until_all_answer(self) -> None:
+    def until_answered(self) -> None:
         while np.isnan(self.step()):
             pass
-        since_s = self.answered_s
-        while self.located_s < since_s + 5:  # a map node's last words are for 4 s ahead at most
+
+    def until_located(self) -> None:
+        """By a new map node: the old one's last words come before a new one can have started."""
+        started_s = monotonic() + RESTART_DELAY_S
+        while self.located_at_s < started_s:
             self.step()
 
 
@@ -112,8 +116,10 @@ def kill_each(vehicle: Vehicle) -> None:
         killed_s = monotonic()
         os.kill(vehicle.graph.children[name].pid, signal.SIGKILL)
         vehicle.graph.children[name].wait()
-        vehicle.until_all_answer()
-        print(f"{name} killed: all output is back within {monotonic() - killed_s:.1f} s")
+        if name == "map_node":
+            vehicle.until_located()
+        vehicle.until_answered()
+        print(f"{name} killed: its output is back after {monotonic() - killed_s:.1f} s")
 
 
 def main() -> None:
@@ -134,7 +140,8 @@ def main() -> None:
             describe({"map": str(town), "model": options.model or str(small)})
         ) as graph:
             vehicle = Vehicle(node, drive, graph)
-            vehicle.until_all_answer()
+            vehicle.until_answered()
+            vehicle.until_located()
             soak(vehicle, options.frames)
             kill_each(vehicle)
 
