@@ -78,10 +78,10 @@ class MonitorNode(Node):
             | {"clock_offset_s": self.gaze_clock.offset_s}
         )
         health.warnings += dict.fromkeys(f"Alarm: {alarm.kind}." for alarm in alarms)
-        if self.tracker.meter.stale:
-            health.warnings.append(f"Attentiveness is unknown. {self.tracker.silence()}")
-        elif self.densities.stale or not self.densities.count:
+        if self.densities.stale or not self.densities.count:
             health.waiting = "Attentiveness is unknown: no fresh density from the gaze node."
+        elif self.tracker.meter.stale:
+            health.warnings.append(f"Attentiveness is unknown. {self.tracker.silence()}")
         elif score is None:
             health.waiting = "Attentiveness is unknown: the tracker does not see the eyes."
         return health

@@ -7,12 +7,15 @@ from functools import cache
 import numpy as np
 import pytest
 
-from driver_gaze_ros.drives.drive import Gaze, GazeCode
+from driver_gaze_ros.drives.drive import Drive, Gaze, GazeCode, Tick
 from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.inference.camera import Camera
+from driver_gaze_ros.inference.feed import Feed
 from driver_gaze_ros.inference.monitor import LOOKING_AWAY, MISSED_REGION, Monitor
 from driver_gaze_ros.inference.monitor.clock import GazeClock
+from driver_gaze_ros.inference.monitor.offline import monitored
+from driver_gaze_ros.networks.header import Inputs
 
 SIZE, GRID = (960, 540), (48, 27)
 CAMERA = Camera.from_fov(SIZE, 90)
@@ -138,6 +141,25 @@ def test_another_clock_is_told_from_a_slow_model_or_camera(behind_s, frame_s, la
         if step % round(frame_s * 100) == 0:
             clock.see_frame(now_s - latency_s, now_s)
     assert gaze.stamp_s == pytest.approx(now_s, abs=0.05)
+
+
+@pytest.mark.parametrize(("every", "behind_s"), [(1, 0), (25, 0), (8, 37), (8, None)])
+def test_a_recording_gives_the_same_alarm_at_any_stride_and_on_any_clock(every, behind_s):
+    def recording():
+        for time_s in (frame / 25 for frame in range(250)):
+            if behind_s is not None:
+                yield time_s, Gaze(time_s - behind_s, *(CABIN if time_s > 5 else ROAD))
+            yield time_s, Tick(time_s, SIZE)
+
+    def backend(sample):
+        return {"density": density(ROAD)}
+
+    walk = monitored(Drive(recording()), Feed(Inputs()), backend, None, every)
+    verdicts = [verdict for *_, verdict in walk]
+    if behind_s is None:
+        assert np.isnan(scores(verdicts)).all()
+    else:
+        assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(7.3, abs=0.05))]
 
 
 def test_a_light_or_brief_region_is_not_missed_and_a_look_ends_the_alarm():

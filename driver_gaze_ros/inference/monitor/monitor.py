@@ -73,7 +73,8 @@ class Monitor:
     def _start_drive(self) -> None:
         self._habits = Habits()
         self._newest: Gaze | None = None
-        self._stamp_s = self._seen_s = -math.inf
+        self._stamp_s: float = -math.inf
+        self._seen_s = -math.inf  # when the eyes were last seen
         self._attentiveness, self._regions = Attentiveness(), Regions()
         self._away: Alarm | None = None
 
