@@ -1,4 +1,4 @@
-"""How the monitor's constants were chosen. Give it DR(eye)VE's runs 1-37, never the test runs:
+"""For choosing the monitor's constants. Give it DR(eye)VE's runs 1-37, never the test runs:
 
     python benchmarks/monitor.py bags/{01..37} --map modena.osm
 

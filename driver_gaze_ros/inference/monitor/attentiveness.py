@@ -1,6 +1,6 @@
 """The score: how much the last looks resemble driving, times how briefly the road was left.
 
-`benchmarks/monitor.py` fits the weights and measures the rest, on DR(eye)VE's runs 1-37.
+The constants were chosen on DR(eye)VE's runs 1-37: see `benchmarks/monitor.py`.
 """
 
 import math
