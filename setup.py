@@ -22,6 +22,7 @@ setup(
     install_requires=[
         "apsw>=3.42",
         "av>=14",
+        "jinja2>=3",
         "lz4>=4",
         "mcap>=1.3",
         "numpy>=1.26",
@@ -51,7 +52,6 @@ setup(
             *(f"ros-jazzy-{name}-msgs==5.3.6" for name in ROS_MESSAGES),
         ],
         "train": [
-            "jinja2>=3",
             "lightning>=2.4",
             "matplotlib>=3.7",
             "pydantic>=2.7",

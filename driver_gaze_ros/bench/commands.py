@@ -78,8 +78,7 @@ def _footage(given: Inputs) -> Iterator[Row]:
         _command("convert", "video", *source, "-o", given.folder / "bag"),
         *floor,
     )
-    predict = "predict", *source, "--map", given.folder / "town.map", "--force"
-    predict += "-o", given.folder / "out"
+    predict = "predict", *source, "--map", given.folder / "town.map", "-o", given.folder / "out"
     yield _row("predict", size, _command(*predict), *floor)
 
 

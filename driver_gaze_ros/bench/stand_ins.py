@@ -30,9 +30,8 @@ def segmenter_in(folder: Path) -> str:
 
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
-    model = transformers.SegformerForSemanticSegmentation(
-        transformers.SegformerConfig(num_labels=CLASSES)
-    )
+    config = transformers.SegformerConfig.from_dict({"num_labels": CLASSES})
+    model = transformers.SegformerForSemanticSegmentation(config)
     for part in (model, transformers.SegformerImageProcessor()):
         part.save_pretrained(folder / "segmenter")
     return str(folder / "segmenter")

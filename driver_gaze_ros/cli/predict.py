@@ -40,6 +40,7 @@ def predict(
     force: shared.Force = False,
 ) -> None:
     """Predict attention for every frame of a recording, without ROS."""
+    from driver_gaze_ros.drives.ahead import ahead
     from driver_gaze_ros.drives.gps_check import with_gps_check
     from driver_gaze_ros.drives.results import write_results
     from driver_gaze_ros.drives.sources import open_drive
@@ -65,6 +66,6 @@ def predict(
         feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served.device)
         stream = predictions(with_gps_check(drive, road_map), feed, served, road_map)
         with progress_bar() as bar:
-            tracked = bar.track(stream, drive.frame_count, description="Predicting")
+            tracked = bar.track(ahead(stream), drive.frame_count, description="Predicting")
             write_results(tracked, draft, save_maps=save_maps)
     console.print(f"Wrote {output}")

@@ -25,7 +25,7 @@ from driver_gaze_ros.drives.drive import (
     TruthMap,
     is_bag,
 )
-from driver_gaze_ros.drives.images import to_frame
+from driver_gaze_ros.drives.images import ImageReader
 from driver_gaze_ros.drives.storage.folder import find_parts, read_metadata
 from driver_gaze_ros.drives.storage.part import Part
 from driver_gaze_ros.drives.storage.records import Counts, Message
@@ -40,7 +40,6 @@ FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
 _MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
 _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
-    "image": to_frame,
     "camera_info": lambda message, _: messages.to_camera(message),
     "fix": messages.to_fix,
     "velocity": messages.to_velocity,
@@ -150,16 +149,18 @@ class Bag:
         left_out: Counter[str] = Counter()
         first_fault: dict[str, str] = {}
         size: tuple[int, int] | None = None
+        read_image = ImageReader()
+        readers = _READERS | {"image": read_image}
         for role, stored in self._messages(roles):
             arrival_s = stored.time_ns * 1e-9
             try:
                 message = _deserialise(stored)
                 stamp_s = messages.stamp_of(message) or arrival_s
                 if role == "image" and not pixels:
-                    size = size or to_frame(message, stamp_s).size  # only the first is decoded
+                    size = size or read_image(message, stamp_s).size  # only the first is decoded
                     readings: list[Reading | None] = [Tick(stamp_s, size)]
                 else:
-                    readings = [_READERS[role](message, stamp_s)]
+                    readings = [readers[role](message, stamp_s)]
                 if role == self.frame_role == "camera_info":
                     readings.append(_tick(message, stamp_s))
             except InputError as fault:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 
+from driver_gaze_ros.drives.ahead import ahead
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
 from driver_gaze_ros.drives.images import decode_picture
@@ -54,7 +55,7 @@ def open_drive(
     frames = read_frames(start_s, rate_hz)
     first = next(frames)
     camera = Camera.from_fov(first.size, fov_deg) if fov_deg else None
-    return Drive(interleave(chain([first], frames), fixes, camera=camera), count)
+    return Drive(interleave(chain([first], ahead(frames)), fixes, camera=camera), count)
 
 
 def _footage(path: Path) -> tuple[int | None, Callable[[float, float | None], Iterator[Frame]]]:

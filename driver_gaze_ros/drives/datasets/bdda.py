@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.drives.ahead import ahead
 from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FASTEST_KMH
-from driver_gaze_ros.drives.datasets.footage import ahead, to_truth_map
+from driver_gaze_ros.drives.datasets.footage import to_truth_map
 from driver_gaze_ros.drives.datasets.labels import changes, read_labels
 from driver_gaze_ros.drives.drive import UNDATED_START_S, Drive, Labels, TruthMap, interleave
 from driver_gaze_ros.drives.video import Video

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.ahead import ahead
 from driver_gaze_ros.drives.datasets import dreyeve_files as files
 from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FRAME_SIZE, RATE_HZ, stamp_of
 from driver_gaze_ros.drives.datasets.flow import with_fixations
-from driver_gaze_ros.drives.datasets.footage import TRUTH_WIDTH, ahead, to_truth_map
+from driver_gaze_ros.drives.datasets.footage import TRUTH_WIDTH, to_truth_map
 from driver_gaze_ros.drives.datasets.labels import changes, read_labels
 from driver_gaze_ros.drives.drive import Drive, Gaze, Labels, Stamped, Tick, TruthMap, interleave
 from driver_gaze_ros.drives.images import decode_picture

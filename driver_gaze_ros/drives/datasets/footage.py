@@ -1,9 +1,5 @@
 """A data set's pictures on their way into a bag."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
 import cv2
 import numpy as np
 
@@ -12,8 +8,6 @@ from driver_gaze_ros.drives.drive import TruthMap
 from driver_gaze_ros.inference.frame import at_most
 from driver_gaze_ros.inference.resize import shrink
 
-T = TypeVar("T")
-
 TRUTH_WIDTH = 480  # the maps are smooth: SCOUT's σ is still 15 pixels here
 
 
@@ -21,12 +15,3 @@ def to_truth_map(stamp_s: float, bgr: Pixels) -> TruthMap:
     small = shrink(bgr, at_most((bgr.shape[1], bgr.shape[0]), TRUTH_WIDTH))
     _, png = cv2.imencode(".png", cv2.cvtColor(small, cv2.COLOR_BGR2GRAY))
     return TruthMap(stamp_s, np.asarray(png, np.uint8).ravel())
-
-
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made in another thread while the one before it is being used."""
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = pool.submit(next, items, None)
-            yield item
