@@ -151,7 +151,7 @@ def test_bags_with_and_without_images_are_not_mixed(tmp_path, town, flat):
 def test_nothing_to_score_is_an_error_and_so_is_a_broken_model(tmp_path, flat):
     with pytest.raises(InputError, match="No frame of a has ground truth"):
         score([scripted(tmp_path / "a", SCRIPT[2:])], flat, flat)
-    with pytest.raises(ModelError, match="not a number"):
+    with pytest.raises(ModelError, match="gave no density"):
         score([scripted(tmp_path / "b")], prior(tmp_path / "nan.safetensors", np.nan), flat)
 
 
