@@ -39,6 +39,7 @@ class Monitor:
         self._threshold = threshold
         self._waiting: deque[Gaze] = deque(maxlen=_MOST_WAITING)
         self._prediction: Prediction | None = None
+        self._stamp_s = -math.inf
         self._start_drive()
 
     def add_gaze(self, gaze: Gaze) -> None:
@@ -73,7 +74,6 @@ class Monitor:
     def _start_drive(self) -> None:
         self._habits = Habits()
         self._newest: Gaze | None = None
-        self._stamp_s: float = -math.inf
         self._seen_s = -math.inf  # when the eyes were last seen
         self._attentiveness, self._regions = Attentiveness(), Regions()
         self._away: Alarm | None = None
