@@ -49,7 +49,7 @@ def main() -> None:
         for tick, view in views(bag.drive(SENSORS), feed, road_map, options.every):
             if (density := truth.map_at(truth.index_at(tick.stamp_s))) is not None:
                 samples.append(feed.sample(view) | {"truth": density})
-            feed.learn(view, {"scene": scene[0].exp().numpy()})
+            feed.conclude(view, {"scene": scene[0].exp().numpy()})
         batch = torch.utils.data.default_collate(samples)
         densities = batch.pop("truth")
         bracket = glance.context.bracket(**batch)

@@ -7,7 +7,7 @@
   ros__parameters:
     model: glance
     fov_deg: 90.0  # used only when there is no CameraInfo
-    threads: 1
+    threads: 0
     latency_budget_ms: 60.0
 
 /**/attention_node:

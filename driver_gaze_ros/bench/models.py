@@ -41,7 +41,7 @@ class _Entrant:
 
     def __init__(self, backend: Backend, inputs: Inputs, pictures: np.ndarray) -> None:
         self.backend, self.times_ms = backend, list[float]()
-        self._feed = Feed(inputs, None, backend.device, backend.threads)
+        self._feed = Feed(inputs, None, backend)
         self._pictures, self._count = pictures, 0
         self._labels = cv2.imencode(".png", pictures[0, ::4, ::4, 0] // 16)[1].ravel()
         self._step()
@@ -93,8 +93,12 @@ def _offline(inputs: Inputs, folder: Path) -> Inputs:
 def _backends(checkpoint: Path, device: str) -> Iterator[Backend]:
     """Eager first."""
     yield load_backend(checkpoint, "eager", device)
+    suits = {
+        "tensorrt": has_tensorrt(),
+        "onnx_int8": read_header(checkpoint).architecture == "scout_plus",
+    }
     for name, kind in KINDS.items():
-        if device.startswith(kind.device) and (name != "tensorrt" or has_tensorrt()):
+        if device.startswith(kind.device) and suits.get(name, True):
             try:
                 yield load_backend(checkpoint, name, device)
             except BackendError as error:

@@ -51,6 +51,7 @@ def evaluate(
     image_topic: shared.Topic = "",
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
+    gaze_topic: shared.Topic = "",
     force: shared.Force = False,
 ) -> None:
     """Score a model against measured gaze, beside the mean map and a centred Gaussian."""
@@ -69,7 +70,7 @@ def evaluate(
     road_map = None if no_gps else map_path
     protocol = Protocol(every, grid, not no_gps, road_map, rig, backend, device, seed)
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
-    plan = make_plan(bags, topics, model, baseline, protocol)
+    plan = make_plan(bags, topics | {"gaze": gaze_topic}, model, baseline, protocol)
     frames = sum(ceil(bag.counts.get(bag.frame_role, 0) / every) for bag in plan.bags.values())
 
     with ExitStack() as drafts:

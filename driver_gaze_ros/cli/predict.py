@@ -47,7 +47,7 @@ def predict(
     from driver_gaze_ros.inference.backends import load_backend
     from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.inference.feed import Feed
-    from driver_gaze_ros.inference.offline import predictions
+    from driver_gaze_ros.inference.offline import answers
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.header import read_header
     from driver_gaze_ros.networks.parts import without_frames
@@ -63,8 +63,8 @@ def predict(
         checkpoint = without_frames(checkpoint)
     with staged(output, force=force) as draft:
         served = load_backend(checkpoint, backend, device)
-        feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served.device)
-        stream = predictions(with_gps_check(drive, road_map), feed, served, road_map)
+        feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served)
+        stream = answers(with_gps_check(drive, road_map), feed, served, road_map)
         with progress_bar() as bar:
             tracked = bar.track(ahead(stream), drive.frame_count, description="Predicting")
             write_results(tracked, draft, save_maps=save_maps)

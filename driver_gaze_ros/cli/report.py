@@ -60,7 +60,7 @@ def report(
     with staged(output, force=force) as draft:
         road_map = load_map(map_path) if map_path else None
         served = load_backend(checkpoint, backend, device)
-        feed = Feed(header.inputs, rig, served.device)
+        feed = Feed(header.inputs, rig, served)
         steps = monitored(with_gps_check(drive, road_map), feed, served, road_map, every)
         with progress_bar() as bar:
             journal = keep_journal(bar.track(steps, count, description="Monitoring"), count)

@@ -11,7 +11,8 @@ import numpy as np
 
 from driver_gaze_ros.drives.drive import Tick
 from driver_gaze_ros.drives.video import VideoWriter
-from driver_gaze_ros.inference.feed import Outputs
+from driver_gaze_ros.inference.backends import Outputs
+from driver_gaze_ros.inference.feed import View
 from driver_gaze_ros.inference.frame import Frame, at_most
 from driver_gaze_ros.inference.peaks import MAX_POINTS, find_peaks
 from driver_gaze_ros.inference.pictures import SALIENCY_WIDTH_PX, overlay_image, saliency_image
@@ -26,20 +27,20 @@ _RA_COLUMNS = ("ra_u", "ra_v")
 
 
 def write_results(
-    predictions: Iterable[tuple[Frame | Tick, Outputs]], folder: Path, *, save_maps: bool
+    answers: Iterable[tuple[Frame | Tick, View, Outputs]], folder: Path, *, save_maps: bool
 ) -> None:
     """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a lone picture) and `maps/`."""
-    predictions = iter(predictions)
-    opening = list(islice(predictions, 2))
+    answers = iter(answers)
+    opening = list(islice(answers, 2))
     (folder / "maps" if save_maps else folder).mkdir(parents=True)
     with (
         (folder / "attention.csv").open("w", newline="") as file,
         closing(VideoWriter(folder / "overlay.mp4")) as video,
     ):
-        pointed = any("point" in outputs for _, outputs in opening)
+        pointed = any("point" in outputs for *_, outputs in opening)
         table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS, *_RA_COLUMNS * pointed])
         table.writeheader()
-        for index, (frame, outputs) in enumerate(chain(opening, predictions)):
+        for index, (frame, _, outputs) in enumerate(chain(opening, answers)):
             density = outputs["density"]
             peaks = find_peaks(density, frame.size)
             cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))

@@ -8,18 +8,17 @@ import numpy as np
 from driver_gaze_ros.context import Context, Floats
 from driver_gaze_ros.drives.drive import Tick
 from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.inference.backends import Backend, Outputs, Sample
 from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
 from driver_gaze_ros.inference.camera import Camera, Rig
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.peaks import find_peaks
 from driver_gaze_ros.inference.reel import Reel
+from driver_gaze_ros.inference.sight import Sight, SightWatch, blind_density
 from driver_gaze_ros.inference.timeline import Timeline
 from driver_gaze_ros.networks.header import MOTION_RATE_HZ, MOTION_STEPS, Inputs
 
 CONTEXT_MAX_AGE_S = 2.0
-
-Sample = dict[str, np.ndarray]
-Outputs = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,24 +27,24 @@ class View:
 
     camera: Camera
     context: Context | None
+    sight: Sight = Sight.CLEAR
 
 
 class Feed:
     """Remembers what a network needs of the recent past. Nothing stamped after a frame reaches
-    that frame's sample. On a cuda `device`, clips are tensors there. The segmentation model, if
-    there is one, takes `device` and `threads` too."""
+    that frame's sample. Clips are kept, and any segmenter runs, on the `backend`'s device."""
 
     def __init__(
         self,
         inputs: Inputs,
         rig: Rig | None = None,
-        device: str = "auto",
-        threads: int | None = None,
+        backend: Backend | None = None,
     ) -> None:
         self.inputs, self.rig = inputs, rig or Rig()
         self.calibration: Camera | None = None
         self.straight_ahead = StraightAhead()
-        self._reel = Reel(inputs, device, threads)
+        self._reel = Reel(inputs, backend)
+        self._watch = SightWatch()
         self._shapes = {n: s for n, s in inputs.shapes().items() if n not in self._reel.names}
         self._contexts: Timeline[Context] = Timeline(
             MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
@@ -57,11 +56,13 @@ class Feed:
     def add_frame(self, frame: Frame | Tick, clock_offset_s: float = 0.0) -> View:
         """`clock_offset_s` is how far the camera's clock is ahead of the contexts'."""
         context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
-        if isinstance(frame, Frame):
-            self._reel.add(frame, context)
-        elif self.inputs.needs_frames:
+        camera = self.rig.camera(frame.size, self.calibration)
+        if not self.inputs.needs_frames:
+            return View(camera, context)
+        if isinstance(frame, Tick):
             raise ModelError("The model needs camera frames. Use a drive with video.")
-        return View(self.rig.camera(frame.size, self.calibration), context)
+        self._reel.add(frame, context)
+        return View(camera, context, self._watch.see(frame, context))
 
     def sample(self, view: View) -> Sample:
         """The inputs for the frame just added, without a batch axis."""
@@ -79,7 +80,15 @@ class Feed:
         clips = self._reel.promise()
         return lambda: sample | clips()
 
-    def learn(self, view: View, outputs: Outputs) -> None:
+    def conclude(self, view: View, outputs: Outputs) -> Outputs:
+        """The answer for a view: the network's, unless it cannot have seen the road."""
+        if view.sight.blind:
+            shape = outputs["density"].shape
+            return {"density": blind_density(view.camera, self._ahead(view.camera), shape)}
+        self._learn(view, outputs)
+        return outputs
+
+    def _learn(self, view: View, outputs: Outputs) -> None:
         """Let the scene expert, if the network has one, show where straight ahead is."""
         if view.context and "scene" in outputs and not self.rig.straight_ahead:
             self.straight_ahead.observe(

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from driver_gaze_ros.context import Fix, PatchStyle, Velocity
 from driver_gaze_ros.drives.drive import Drive, Tick
-from driver_gaze_ros.inference.backends import Backend
+from driver_gaze_ros.inference.backends import Backend, Outputs
 from driver_gaze_ros.inference.camera import Camera
 from driver_gaze_ros.inference.clocks import ClockOffset
-from driver_gaze_ros.inference.feed import Feed, Outputs, View
+from driver_gaze_ros.inference.feed import Feed, View
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.tracker import Tracker
@@ -46,13 +46,4 @@ def answers(
 ) -> Iterator[tuple[Frame | Tick, View, Outputs]]:
     """`views`, each with the network's outputs."""
     for frame, view in views(drive, feed, road_map, every):
-        outputs = backend(feed.sample(view))
-        feed.learn(view, outputs)
-        yield frame, view, outputs
-
-
-def predictions(
-    drive: Drive, feed: Feed, backend: Backend, road_map: RoadMap | None, every: int = 1
-) -> Iterator[tuple[Frame | Tick, Outputs]]:
-    for frame, _, outputs in answers(drive, feed, backend, road_map, every):
-        yield frame, outputs
+        yield frame, view, feed.conclude(view, backend(feed.sample(view)))

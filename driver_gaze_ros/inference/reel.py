@@ -9,12 +9,13 @@ import numpy as np
 from driver_gaze_ros.context import Context, Pixels
 from driver_gaze_ros.drives.drive import LabelledFrame
 from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.inference.backends import Backend
 from driver_gaze_ros.inference.flow import flow_picture
 from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.segmenter import STRIDE, label_scores, load_segmenter
+from driver_gaze_ros.inference.segmenter import label_scores, load_segmenter
 from driver_gaze_ros.inference.store import store_on
 from driver_gaze_ros.inference.timeline import Timeline
-from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, Video
+from driver_gaze_ros.networks.header import OWN_LABELS, SEGMENTER_STRIDE, Inputs, Video
 
 _LONGEST_FLOW_S = 0.5  # frames further apart have too little in common
 
@@ -25,8 +26,8 @@ class Reel:
     """Adding a frame only shrinks it. Its flow and classes are worked out when a clip first needs
     them, on the thread that asks, and kept for the clips that follow."""
 
-    def __init__(self, inputs: Inputs, device: str = "auto", threads: int | None = None) -> None:
-        self._inputs, self._store = inputs, store_on(device)
+    def __init__(self, inputs: Inputs, backend: Backend | None = None) -> None:
+        self._inputs, self._store = inputs, store_on(backend.device if backend else "cpu")
         self._timing: dict[str, tuple[int, float]] = {}  # each input's length and rate
         self._previous: Frame | None = None
         self._segment = None
@@ -35,7 +36,9 @@ class Reel:
         if video := inputs.video:
             self._timing |= dict.fromkeys(video.shapes(), (video.length, video.rate_hz))
             if video.segmenter not in ("", OWN_LABELS):
-                self._segment = load_segmenter(video.segmenter, device, threads)
+                self._segment = load_segmenter(
+                    video.segmenter, SEGMENTER_STRIDE * video.classes_px, backend
+                )
         self._rows: dict[str, Timeline[Row]] = {
             name: Timeline(length / rate_hz) for name, (length, rate_hz) in self._timing.items()
         }
@@ -75,7 +78,7 @@ class Reel:
 
     def _classes(self, frame: Frame, size_px: int) -> Row:
         if self._segment:
-            return self._kept(self._segment, frame.rgb((STRIDE * size_px, STRIDE * size_px)))
+            return self._kept(self._segment, frame.rgb((SEGMENTER_STRIDE * size_px,) * 2))
         if isinstance(frame, LabelledFrame):
             return self._kept(label_scores, frame.classes_png, size_px)
         raise ModelError(

@@ -1,5 +1,6 @@
 """Scores for the 19 Cityscapes classes: from a segmentation model, or a drive's own labels."""
 
+import json
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -9,12 +10,10 @@ import numpy as np
 
 from driver_gaze_ros.context import Pixels
 from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.inference.backends import Backend, load_backend
 from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.header import CLASSES
-
-Segmenter = Callable[[Pixels], Pixels]
-
-STRIDE = 4  # a model sees this many pixels each way for each score, as SegFormer has it
+from driver_gaze_ros.networks.parts import keep_checkpoint
 
 
 def label_scores(png: Pixels, size_px: int) -> Pixels:
@@ -23,11 +22,24 @@ def label_scores(png: Pixels, size_px: int) -> Pixels:
     return shrink(one_hot.take(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE), 0), (size_px, size_px))  # type: ignore[arg-type]
 
 
-def load_segmenter(name: str, device: str = "auto", threads: int | None = None) -> Segmenter:
-    """The model of a Hugging Face id or folder, as a function of an RGB frame (height, width, 3).
+def load_segmenter(
+    name: str, size_px: int, beside: Backend | None = None
+) -> Callable[[Pixels], Pixels]:
+    """The model of a Hugging Face id or folder, as a function of a square RGB frame of `size_px`.
 
-    It gives probabilities (height / STRIDE, width / STRIDE, CLASSES), of 255.
+    It gives probabilities (rows, columns, CLASSES), of 255. It runs where the backend `beside` it
+    does, and is compiled if that is.
     """
+    checkpoint = _as_checkpoint(name, size_px)
+    if beside:
+        choice = "eager" if beside.name == "eager" else "auto"
+        backend = load_backend(checkpoint, choice, beside.device, beside.threads)
+    else:
+        backend = load_backend(checkpoint, "eager", threads=cv2.getNumberOfCPUs())
+    return lambda rgb: backend({"clip": rgb[None]})["classes"].round().astype(np.uint8)
+
+
+def _as_checkpoint(name: str, size_px: int) -> Path:
     try:
         from transformers import AutoImageProcessor, AutoModelForSemanticSegmentation
     except ImportError as error:
@@ -35,7 +47,8 @@ def load_segmenter(name: str, device: str = "auto", threads: int | None = None) 
             "The segmentation branch needs transformers. In the repository: "
             "pip install -e '.[segmentation]'"
         ) from error
-    import torch
+    from driver_gaze_ros.networks.checkpoint import serialise
+    from driver_gaze_ros.networks.segmenter import Segmenter
 
     source = str(Path(name).expanduser())
     try:
@@ -54,18 +67,10 @@ def load_segmenter(name: str, device: str = "auto", threads: int | None = None) 
             f"'{name}' has {model.config.num_labels} classes. Name a segmenter with the "
             f"{CLASSES} of Cityscapes."
         )
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    if threads:
-        torch.set_num_threads(threads)
-    model.to(device)
-
-    @torch.inference_mode()
-    def segment(rgb: Pixels) -> Pixels:
-        pixels = prepare(rgb, do_resize=False, return_tensors="pt").pixel_values
-        grid = [side // STRIDE for side in rgb.shape[:2]]
-        logits = model(pixels.to(device)).logits
-        scores = torch.nn.functional.interpolate(logits, grid, mode="bilinear")[0].softmax(0)
-        return (255 * scores).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
-
-    return segment
+    levels = 1 / prepare.rescale_factor
+    mean, deviation = (
+        [levels * v for v in each] for each in (prepare.image_mean, prepare.image_std)
+    )
+    network = Segmenter(json.loads(model.config.to_json_string()), size_px, mean, deviation)
+    network.model.load_state_dict(model.state_dict())
+    return keep_checkpoint("segmenter", serialise(network, {}))

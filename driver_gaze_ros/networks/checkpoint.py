@@ -15,6 +15,7 @@ from driver_gaze_ros.networks.mean_prior import MeanPrior
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
+from driver_gaze_ros.networks.segmenter import Segmenter
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "glance": Glance,
@@ -26,28 +27,33 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "scout_plus": ScoutPlus,
     "sharpened": Sharpened,
 }
+_STORED = ARCHITECTURES | {"segmenter": Segmenter}  # only ever cached; it gives no density
 
 
 def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None:
     """Write the weights under a header. `notes` are JSON values: data, credit, terms, figures."""
-    names = {architecture: name for name, architecture in ARCHITECTURES.items()}
+    # safetensors' own `save_file` would leave the file readable by its owner alone.
+    path.write_bytes(serialise(network, notes))
+
+
+def serialise(network: Network, notes: dict[str, Any]) -> bytes:
+    names = {architecture: name for name, architecture in _STORED.items()}
     header = Header(names[type(network)], network.settings, network.inputs, notes)
     weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
-    # safetensors' own `save_file` would leave the file readable by its owner alone.
-    path.write_bytes(save(weights, header.to_metadata()))
+    return save(weights, header.to_metadata())
 
 
 def load_checkpoint(path: Path) -> Network:
     """Rebuild a network in eval mode, with every weight from the file. Downloads nothing."""
     header = read_header(path)
     name = header.architecture
-    if name not in ARCHITECTURES:
+    if name not in _STORED:
         raise ModelError(
             f"{path} holds an unknown architecture, '{name}'. {did_you_mean(name, ARCHITECTURES)}"
         )
     mend = "Use the release of driver_gaze_ros that wrote it, or train it again."
     try:
-        network = ARCHITECTURES[name](**header.settings)
+        network = _STORED[name](**header.settings)
         network.load_state_dict(load_file(path))
     except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
         detail = " ".join(str(error).split())[:200]

@@ -23,6 +23,7 @@ MOTION_RATE_HZ = 2.0
 ROAD_POINTS = round(ROAD_AHEAD_LENGTH_M / ROAD_AHEAD_STEP_M) + 1
 JUNCTIONS = 6
 CLASSES = 19  # Cityscapes' train ids
+SEGMENTER_STRIDE = 4  # it sees this many pixels each way for each score, as SegFormer has it
 OWN_LABELS = "labels"  # in place of a segmentation model: those that a generated drive holds
 
 

@@ -56,8 +56,14 @@ def without_frames(checkpoint: Path) -> Path:
 
 
 def _cached(name: str, header: Header, weights: Mapping[str, np.ndarray]) -> Path:
-    data = save(dict(weights), header.to_metadata())
-    path = cache_dir() / "joined" / hashlib.sha256(data).hexdigest()[:24] / f"{name}.safetensors"
+    return keep_checkpoint(name, save(dict(weights), header.to_metadata()))
+
+
+def keep_checkpoint(name: str, data: bytes) -> Path:
+    """A checkpoint that was made from others, as a file in the cache."""
+    path = (
+        cache_dir() / "checkpoints" / hashlib.sha256(data).hexdigest()[:24] / f"{name}.safetensors"
+    )
     if not path.exists():
         with staged(path, force=True) as draft:
             draft.write_bytes(data)

@@ -31,9 +31,9 @@ class Diagnostics:
         self._check = check
         self._lasted_s: dict[str, int] = {}
         self._publisher = node.create_publisher(DiagnosticArray, names.DIAGNOSTICS, 10)
-        wall_timer(node, 1.0, self._report)
+        wall_timer(node, 1.0, self.report)
 
-    def _report(self) -> None:
+    def report(self) -> None:
         health = self._check()
         troubles = health.errors + health.warnings
         self._log(troubles)

@@ -1,161 +1,11 @@
 """Frames and context in; the density of attention out."""
 
-from collections.abc import Callable
-from time import monotonic
-from typing import Any, NamedTuple
-
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
-from std_msgs.msg import Header
 
-from driver_gaze_ros.context import Context
-from driver_gaze_ros.drives.images import ImageReader
-from driver_gaze_ros.drives.messages import camera_fields, stamp_of, to_camera
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.clocks import ClockOffset, FrameClock
-from driver_gaze_ros.inference.feed import Feed, Sample, View
-from driver_gaze_ros.inference.newest import NewestOnly
-from driver_gaze_ros.inference.sight import Sight, SightWatch, blind_density
-from driver_gaze_ros.inference.trail import TRAIL_COLUMNS, find_trail
-from driver_gaze_ros.networks.catalog import find_model
-from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.nodes import names, wire
-from driver_gaze_ros.nodes.context_topics import subscribe_to_context
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
-from driver_gaze_ros.nodes.meters import LatencyMeter
-from driver_gaze_ros.nodes.runtime import declare, now_s, run
-from driver_gaze_ros.nodes.sensor import Sensor
+from driver_gaze_ros.nodes.runtime import declare, run
+from driver_gaze_ros.nodes.serving import Serving, Topics
 from driver_gaze_ros.nodes.settings import GazeSettings
-
-
-class Job(NamedTuple):
-    header: Header
-    view: View
-    sample: Callable[[], Sample]
-    arrival_s: float
-    blind: bool
-
-
-class Serving:
-    """All that exists only while the node is active: the model, its inputs and its thread.
-
-    Every frame joins the clip as it arrives, so clips stay whole however slow the model is.
-    Optical flow and segmentation are left to the model's thread.
-    """
-
-    def __init__(self, node: "GazeNode") -> None:
-        self.node, self.settings = node, node.settings
-        checkpoint = find_model(self.settings.model)
-        inputs = read_header(checkpoint).inputs.with_segmenter(self.settings.segmenter)
-        self.backend = load_backend(
-            checkpoint, self.settings.backend, self.settings.device, self.settings.threads
-        )
-        self.feed = Feed(inputs, self.settings.rig, self.backend.device, self.settings.threads)
-        self.read = ImageReader(None if inputs.video else inputs.frame_size)
-        self.watch, self.sight = SightWatch(), Sight.CLEAR
-        self.view: View | None = None
-        self.clocks, self.frame_clock = ClockOffset(), FrameClock()
-        self.latency = LatencyMeter()
-        self.image_fault, self.unreadable = "", 0
-        self.worker = NewestOnly(self.predict)
-        self.inputs: list[Sensor | wire.SameStamp] = [
-            Sensor(node, "camera_info", self.on_camera_info)
-        ]
-        if self.feed.inputs.needs_context:
-            patches = self.feed.inputs.patch is not None
-            self.inputs.append(subscribe_to_context(node, self.on_context, patches=patches))
-        # Last, because rclpy serves subscriptions in this order and a frame needs the others.
-        self.images = Sensor(node, "image", self.on_image)
-        self.inputs.append(self.images)
-
-    def close(self) -> None:
-        for subscriber in self.inputs:
-            subscriber.close()
-        self.worker.close()
-        self.backend.close()
-
-    def on_camera_info(self, message: CameraInfo, stamp_s: float) -> None:
-        self.feed.calibration = to_camera(message)
-
-    def on_context(self, context: Context) -> None:
-        self.clocks.see_receiver(context.stamp_s, monotonic())
-        self.feed.add_context(context)
-
-    def on_image(self, message: Any, _: float) -> None:
-        arrival_s, header = monotonic(), message.header
-        if (stamp_s := self.frame_clock.stamp(stamp_of(message), now_s(self.node))) is None:
-            return
-        if self.frame_clock.by_arrival:  # or nobody could tell which frame an answer is for
-            header.stamp = wire.time_message(stamp_s)
-        try:
-            frame = self.read(message, stamp_s)
-        except InputError as fault:
-            self.image_fault = f"On {self.images.topic}: {fault}"
-            self.unreadable += 1
-            return
-        self.image_fault = ""
-        self.clocks.see_camera(stamp_s, arrival_s)
-        self.view = view = self.feed.add_frame(frame, self.clocks.offset_s)
-        if self.feed.inputs.needs_frames:
-            self.sight = self.watch.see(frame, view.context)
-        self.worker.submit(Job(header, view, self.feed.promise(view), arrival_s, self.sight.blind))
-
-    def predict(self, job: Job) -> None:
-        outputs, camera = self.backend(job.sample()), job.view.camera
-        if job.blind:  # the model has still run, so the density keeps its shape
-            ahead = self.feed._ahead(camera)
-            outputs = {"density": blind_density(camera, ahead, outputs["density"].shape)}
-        if len(trail := find_trail(outputs, camera.size)):
-            self.node.trails.publish(wire.cloud_message(job.header, TRAIL_COLUMNS, trail))
-        self.node.cameras.publish(CameraInfo(header=job.header, **camera_fields(camera)))
-        self.node.densities.publish(wire.image_message(job.header, outputs["density"], "32FC1"))
-        self.latency.answered(job.arrival_s)
-        self.feed.learn(job.view, outputs)
-
-    def health(self) -> Health:
-        has_context = self.view is not None and self.view.context is not None
-        health = Health(
-            self.latency.values()
-            | self.images.meter.values("image")
-            | {"image_unreadable": self.unreadable}
-            | {"image_out_of_order": self.frame_clock.order.behind_count}
-            | {"skipped_while_busy": self.worker.skipped, "model": self.settings.model}
-            | {"backend": self.backend.name, "device": self.backend.device}
-            | {"calibrated": self.feed.calibration is not None, "context": has_context}
-            | {"clock_offset_s": self.clocks.offset_s}
-        )
-        if self.images.meter.stale:
-            health.errors.append(self.images.silence())
-        elif self.image_fault:
-            health.errors.append(self.image_fault)
-        elif not (self.view and self.latency.answers.count):
-            health.waiting = "Waiting for the first frame."
-        else:
-            if self.sight.blind:
-                health.errors.append(self.sight.value)
-            health.warnings = self.warnings(self.view)
-        return health
-
-    def warnings(self, view: View) -> list[str]:
-        inputs, calibration = self.feed.inputs, self.feed.calibration
-        instead = "the patch is blank" if inputs.patch else "going on without"
-        troubles = {
-            Sight.STILL.value: self.sight is Sight.STILL,
-            "The camera's stamps are zero or stuck: frames are stamped as they arrive.": (
-                self.frame_clock.by_arrival
-            ),
-            "The CameraInfo is for a picture of another shape: taking the frames for a crop.": (
-                calibration is not None and not calibration.fits(view.camera.size)
-            ),
-            "Answers take longer than latency_budget_ms.": (
-                self.latency.percentile_ms(95) > self.settings.latency_budget_ms
-            ),
-            f"No fresh context from the map node: {instead}.": (
-                inputs.needs_context and view.context is None
-            ),
-        }
-        return [message for message, present in troubles.items() if present]
 
 
 class GazeNode(LifecycleNode):
@@ -164,9 +14,7 @@ class GazeNode(LifecycleNode):
         self.settings = declare(self, GazeSettings)
         self.serving: Serving | None = None
         self.failure: Exception | None = None
-        self.densities = self.create_publisher(Image, names.DENSITY, wire.QUEUE_DEPTH)
-        self.cameras = self.create_publisher(CameraInfo, names.CAMERA_INFO, wire.QUEUE_DEPTH)
-        self.trails = self.create_publisher(PointCloud2, names.GLIMPSES, wire.QUEUE_DEPTH)
+        self.topics = Topics(self)
         Diagnostics(self, self.health)
         if self.settings.autostart:
             self.trigger_configure()
@@ -177,7 +25,7 @@ class GazeNode(LifecycleNode):
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.failure = None
         try:
-            self.serving = Serving(self)
+            self.serving = Serving(self, self.settings, self.topics)
         except Exception as error:  # rclpy would swallow it without a word
             self.failure = error
             return TransitionCallbackReturn.FAILURE

@@ -22,12 +22,6 @@ from driver_gaze_ros.nodes.settings import MonitorSettings
 _GAZE_DEPTH = 200  # every sample counts, and trackers are fast
 
 
-class PromptDiagnostics(Diagnostics):
-    def report_now(self) -> None:
-        """An alarm cannot wait for the next second."""
-        self._report()
-
-
 class MonitorNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -40,7 +34,7 @@ class MonitorNode(Node):
         self.tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
         wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
         wall_timer(self, 0.25, self.follow_silence)
-        self.diagnostics = PromptDiagnostics(self, self.health)
+        self.diagnostics = Diagnostics(self, self.health)
 
     def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
         self.monitor.add_gaze(self.gaze_clock.restamped(to_gaze(message, stamp_s)))
@@ -66,7 +60,7 @@ class MonitorNode(Node):
         score = verdict.attentiveness
         self.scores.publish(Float32(data=math.nan if score is None else score))
         if [alarm.kind for alarm in verdict.alarms] != [alarm.kind for alarm in before.alarms]:
-            self.diagnostics.report_now()
+            self.diagnostics.report()  # an alarm cannot wait for the next second
 
     def health(self) -> Health:
         score, alarms = self.verdict.attentiveness, self.verdict.alarms

@@ -52,7 +52,7 @@ class GazeSettings:
     )
     device: str = _parameter("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = _parameter("auto", "auto, onnx, onnx_int8, cuda, tensorrt or eager.")
-    threads: int = _parameter(1, "CPU threads for the model.", (1, 256))
+    threads: int = _parameter(0, "CPU threads for the model. 0: as suits it.", (0, 256))
     fov_deg: float = _parameter(
         DEFAULT_FOV_DEG, "Horizontal field of view, used when there is no CameraInfo.", (10, 170)
     )

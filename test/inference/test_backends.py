@@ -33,8 +33,8 @@ def glance():
     return find_model("glance")
 
 
-def last_sample(town, checkpoint, device="cpu"):
-    feed = Feed(read_header(checkpoint).inputs, device=device)
+def last_sample(town, checkpoint, backend=None):
+    feed = Feed(read_header(checkpoint).inputs, backend=backend)
     *_, (_, view) = views(Bag(town.bag).drive(), feed, load_map(town.map))
     return feed.sample(view)
 
@@ -54,15 +54,16 @@ def sample(town):
 )
 def test_each_backend_gives_eagers_density(town, glance, sample, name, device):
     backend = load_backend(glance, name, device)
-    answer = backend(last_sample(town, glance, device))["density"]
+    answer = backend(last_sample(town, glance, backend))["density"]
     expected = load_backend(glance, "eager", "cpu")(sample)["density"]
     assert difference(answer, expected) < (5e-5 if device == "cpu" else 0.03)
 
 
 def test_serving_on_a_cpu_never_imports_torch():
     script = (
-        "import sys; from driver_gaze_ros.nodes.gaze_node import find_model, load_backend;"
-        "print(load_backend(find_model('glance'), device='cpu').name, 'torch' in sys.modules)"
+        "import sys; from driver_gaze_ros.nodes import gaze_node, serving;"
+        "backend = serving.load_backend(serving.find_model('glance'), device='cpu');"
+        "print(backend.name, 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "onnx False\n"
 
@@ -193,7 +194,7 @@ def test_weights_are_halved_once_and_bytes_go_in_as_half(glance):
     assert (served.example["clip"].dtype, served.example["road"].dtype) == (torch.half, torch.float)
 
 
-@pytest.mark.parametrize("size", [(224, 224), (256, 192), (640, 360), (800, 600)])
+@pytest.mark.parametrize("size", [(64, 48), (224, 224), (256, 192), (640, 360), (800, 600)])
 @pytest.mark.parametrize(
     ("channels", "to_rgb"),
     [((3,), None), ((3,), cv2.COLOR_BGR2RGB), ((4,), cv2.COLOR_BGRA2RGB), ((), cv2.COLOR_GRAY2RGB)],

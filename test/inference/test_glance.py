@@ -14,7 +14,7 @@ from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.camera import Camera, Rig
 from driver_gaze_ros.inference.feed import Feed
 from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.offline import predictions
+from driver_gaze_ros.inference.offline import answers
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.networks.parts import SHARPNESS, without_frames
@@ -30,8 +30,8 @@ class Model:
 
     def on(self, events, road_map=None, rig=None, every=1):
         self.feed = Feed(self.inputs, rig)
-        stream = predictions(Drive(iter(events)), self.feed, self.backend, road_map, every)
-        return np.array([outputs["density"] for _, outputs in stream])
+        stream = answers(Drive(iter(events)), self.feed, self.backend, road_map, every)
+        return np.array([outputs["density"] for *_, outputs in stream])
 
     def bending(self, radius_m, rig=None, on_map=True):
         """After ten seconds at 10 m/s on a circle; a positive radius turns left."""

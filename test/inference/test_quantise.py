@@ -5,6 +5,7 @@ import torch
 from onnxruntime import InferenceSession
 from torch import nn
 
+from driver_gaze_ros.errors import ModelError
 from driver_gaze_ros.inference.backends import quantise as quantising
 from driver_gaze_ros.inference.backends.quantise import quantise
 
@@ -53,13 +54,13 @@ def test_large_linear_layers_alone_get_weights_that_cannot_overflow(source, samp
     assert 0 < np.abs(exact - rough).max() < 0.2 * exact.std()
 
 
-def test_a_model_that_int8_would_harm_is_left_alone(source, sample, tmp_path):
+def test_a_model_that_int8_would_harm_is_refused(source, sample, tmp_path):
     sample["picture"][0, 0, 0] = 1000  # it meets only zeros, but takes up all 256 levels
-    quantise(source, tmp_path / "int8.onnx", [sample])
-    assert (tmp_path / "int8.onnx").read_bytes() == source.read_bytes()
+    with pytest.raises(ModelError, match="change too much"):
+        quantise(source, tmp_path / "int8.onnx", [sample])
 
 
-def test_a_model_with_no_large_layer_is_left_alone(source, sample, tmp_path, monkeypatch):
+def test_a_model_with_no_large_layer_is_refused(source, sample, tmp_path, monkeypatch):
     monkeypatch.setattr(quantising, "_LEAST_PRODUCTS", 10**9)
-    quantise(source, tmp_path / "int8.onnx", [sample])
-    assert (tmp_path / "int8.onnx").read_bytes() == source.read_bytes()
+    with pytest.raises(ModelError, match="no layer"):
+        quantise(source, tmp_path / "int8.onnx", [sample])

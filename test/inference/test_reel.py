@@ -86,7 +86,7 @@ def test_missing_frames_and_missing_labels_are_explained():
 def test_a_hugging_face_folder_gives_its_own_scores(tmp_path):
     hf = pytest.importorskip("transformers")
     inputs = Inputs(video=replace(VIDEO, segmenter="labels"))
-    feed = Feed(inputs.with_segmenter(save_segformer(tmp_path)), device="cpu")
+    feed = Feed(inputs.with_segmenter(save_segformer(tmp_path)))
     sample = feed.sample(feed.add_frame(Frame(1, TEXTURE)))
     assert {name: (a.shape, a.dtype) for name, a in sample.items()} == inputs.shapes()
     pixels = (TEXTURE / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
@@ -100,9 +100,9 @@ def test_a_hugging_face_folder_gives_its_own_scores(tmp_path):
 def test_a_wrong_segmenter_is_explained(tmp_path, monkeypatch):
     pytest.importorskip("transformers")
     with pytest.raises(ModelError, match="cannot be loaded"):
-        load_segmenter(str(tmp_path))
+        load_segmenter(str(tmp_path), 64)
     with pytest.raises(ModelError, match="has 5 classes"):
-        load_segmenter(save_segformer(tmp_path, classes=5))
+        load_segmenter(save_segformer(tmp_path, classes=5), 64)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ModelError, match=r"\[segmentation\]"):
-        load_segmenter(str(tmp_path))
+        load_segmenter(str(tmp_path), 64)

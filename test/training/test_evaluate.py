@@ -231,3 +231,12 @@ def test_the_mean_map_scores_as_expected_on_dreyeve(driver_gaze, data, tmp_path)
     assert {name: result[name] for name in expected} == pytest.approx(expected, abs=0.005)
     assert result["subsets"]["overall"]["all"]["frames"] == 4541
     assert not any(result["marks"].values())
+
+
+def test_a_cut_bag_and_a_map_of_elsewhere_are_named(town, flat, tmp_path):
+    whole = next(town.bag.glob("*.mcap")).read_bytes()
+    (cut := tmp_path / "cut.mcap").write_bytes(whole[: len(whole) // 2])
+    (far := tmp_path / "far.osm").write_text(town.map.read_text().replace('lon="-', 'lon="'))
+    caveats = " ".join(score([cut], flat, flat, map_path=far).document["caveats"])
+    assert "Only a part of these bags can be read: cut.mcap." in caveats
+    assert "cut.mcap: The map has no road near the drive" in caveats

@@ -19,7 +19,7 @@ from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendEr
 from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.paths import SAFE_IMPORTS, cache_dir
 
-EXIT_BAD_CHECKPOINT = 65
+EXIT_REFUSED = 65  # the build has printed a message for the user
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +63,8 @@ class Artefact:
                 text=True,
                 env=os.environ | SAFE_IMPORTS,
             )
-            if result.returncode == EXIT_BAD_CHECKPOINT:
-                raise ModelError(result.stdout.strip())
+            if result.returncode == EXIT_REFUSED:
+                raise ModelError(result.stdout.splitlines()[-1])
             if result.returncode:
                 log = self.folder.with_suffix(".log")
                 log.write_text(result.stderr)

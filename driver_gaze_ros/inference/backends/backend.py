@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driver_gaze_ros.errors import ModelError
-from driver_gaze_ros.inference.feed import Outputs, Sample
 
+Sample = dict[str, np.ndarray]  # a network's inputs by name
+Outputs = dict[str, np.ndarray]
 # From a batch of one, as arrays or as tensors on the backend's device, to the network's outputs.
 Run = Callable[[dict[str, Any]], Outputs]
 
@@ -47,9 +48,11 @@ class Backend:
         return KINDS[self.name].precision
 
     def __call__(self, sample: Sample) -> Outputs:
-        """The network's outputs for one sample, with a `density` (rows, columns) that sums to 1."""
+        """The outputs for one sample. A `log_density` becomes a `density` that sums to 1."""
         batch = {name: array[None] for name, array in sample.items()}
         outputs = {name: array[0] for name, array in self._run(batch).items()}
+        if "log_density" not in outputs:
+            return outputs
         density = np.exp(outputs.pop("log_density"))
         if not 0 < (total := density.sum()) < np.inf:
             raise BackendError(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from driver_gaze_ros.errors import DriverGazeError
 from driver_gaze_ros.inference.backends import eager, self_check
-from driver_gaze_ros.inference.backends.artefact import EXIT_BAD_CHECKPOINT, Artefact
+from driver_gaze_ros.inference.backends.artefact import EXIT_REFUSED, Artefact
 from driver_gaze_ros.inference.backends.probe import probe
 from driver_gaze_ros.networks.header import read_header
 
@@ -23,4 +23,4 @@ if __name__ == "__main__":
         build(Artefact(Path(checkpoint), backend, device), Path(folder))
     except DriverGazeError as error:
         print(error)
-        sys.exit(EXIT_BAD_CHECKPOINT)
+        sys.exit(EXIT_REFUSED)

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from driver_gaze_ros.inference.backends.backend import Backend
-from driver_gaze_ros.inference.feed import Outputs
+from driver_gaze_ros.inference.backends.backend import Backend, Outputs
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 
 

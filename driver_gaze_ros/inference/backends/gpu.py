@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from driver_gaze_ros.inference.backends.backend import Run
-from driver_gaze_ros.inference.feed import Outputs
+from driver_gaze_ros.inference.backends.backend import Outputs, Run
 
 
 def describe(device: str) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from driver_gaze_ros.inference.backends.gpu import upload
 from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.inference.resize import steps
 from driver_gaze_ros.inference.store import Store
 
 
@@ -18,14 +19,10 @@ class GpuStore(Store):
 
     def shrink(self, frame: Frame, size: tuple[int, int]) -> Tensor:
         """The steps of `resize.shrink`, which the network was trained on, but for rounding."""
-        pixels = self.keep(np.atleast_3d(frame.pixels))
-        if frame.size != size:
-            factor = 1
-            while factor * 2 < max(frame.size[0] / size[0], frame.size[1] / size[1]):
-                factor *= 2
-            planes = pixels.permute(2, 0, 1)[None].float()
-            planes = F.interpolate(planes, (size[1] * factor, size[0] * factor), mode="bilinear")
-            pixels = F.avg_pool2d(planes, factor)[0].permute(1, 2, 0).round().byte()
+        planes = self.keep(np.atleast_3d(frame.pixels)).permute(2, 0, 1)[None].float()
+        for width, height in steps((planes.shape[3], planes.shape[2]), size):
+            planes = F.interpolate(planes, (height, width), mode="bilinear")
+        pixels = planes[0].permute(1, 2, 0).round().byte()
         return torch.stack([pixels[..., channel] for channel in _rgb_channels(frame)], 2)
 
     def keep(self, array: np.ndarray) -> Tensor:

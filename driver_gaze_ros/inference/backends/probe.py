@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from driver_gaze_ros.inference.backends.backend import Sample
 from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Camera
-from driver_gaze_ros.inference.feed import Sample
 from driver_gaze_ros.networks.header import Inputs
 
 

@@ -1,7 +1,6 @@
 """Turning an ONNX model's costly layers into int8."""
 
 import math
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,27 +9,28 @@ import onnx
 from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 
-from driver_gaze_ros.inference.feed import Sample
+from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.inference.backends.backend import Sample
 
 LEAST_CC = 0.99
 _LEAST_PRODUCTS = 10_000_000  # in a layer: with fewer, int8 only costs accuracy
 
 
 def quantise(source: Path, target: Path, samples: Iterable[Sample]) -> None:
-    """Only large linear layers gain. A model that has none, or whose density for any of the
-    samples would then correlate with its own by less than `LEAST_CC`, stays as it is."""
-    if layers := _costly_layers(onnx.load(source).graph):
-        quantize_dynamic(
-            source,
-            target,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_quantize=layers,
-            per_channel=True,
-            reduce_range=True,  # weights of 8 bits overflow on an x86 CPU without VNNI
-        )
-        if _agree(source, target, samples):
-            return
-    shutil.copyfile(source, target)
+    """Only large linear layers gain. The density for each of the samples must still correlate
+    with the exact one by `LEAST_CC`."""
+    if not (layers := _costly_layers(onnx.load(source).graph)):
+        raise ModelError("This model has no layer that int8 would speed up. Use the onnx backend.")
+    quantize_dynamic(
+        source,
+        target,
+        op_types_to_quantize=["MatMul"],
+        nodes_to_quantize=layers,
+        per_channel=True,
+        reduce_range=True,  # weights of 8 bits overflow on an x86 CPU without VNNI
+    )
+    if not _agree(source, target, samples):
+        raise ModelError("In int8 this model's answers change too much. Use the onnx backend.")
 
 
 def _costly_layers(graph: onnx.GraphProto) -> list[str]:

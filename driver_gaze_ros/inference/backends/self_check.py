@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from driver_gaze_ros.inference.backends.backend import Backend
-from driver_gaze_ros.inference.feed import Outputs, Sample
+from driver_gaze_ros.inference.backends.backend import Backend, Outputs, Sample
 
 # The share of attention that may lie elsewhere than eager has it.
 TOLERANCE = {"fp32": 0.001, "fp16": 0.05, "int8": 0.1}
@@ -19,7 +18,7 @@ def store(folder: Path, sample: Sample, expected: Outputs) -> None:
 def output_names(folder: Path) -> list[str]:
     """Of the network, in the order in which a compiled model gives them."""
     with np.load(folder / "expected.npz") as expected:
-        return sorted({*expected, "log_density"} - {"density"})
+        return sorted("log_density" if name == "density" else name for name in expected)
 
 
 def fault(backend: Backend, folder: Path) -> str:

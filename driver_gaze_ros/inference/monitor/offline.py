@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from driver_gaze_ros.drives.drive import Drive, Event, Gaze, Tick
-from driver_gaze_ros.inference.backends import Backend
-from driver_gaze_ros.inference.feed import Feed, Outputs, View
+from driver_gaze_ros.inference.backends import Backend, Outputs
+from driver_gaze_ros.inference.feed import Feed, View
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.monitor.clock import GazeClock
 from driver_gaze_ros.inference.monitor.monitor import Monitor

@@ -3,10 +3,14 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
+from driver_gaze_ros.context import Fix
 from driver_gaze_ros.drives.generated import SYNTHETIC
 from driver_gaze_ros.inference.backends import Backend
+from driver_gaze_ros.streets.coverage import coverage_warning
+from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.training.evaluation import bootstrap
 from driver_gaze_ros.training.evaluation.plan import Entrant, Plan, listed
 from driver_gaze_ros.training.evaluation.scoring import GAUSSIAN_SIGMA, Run
@@ -51,7 +55,7 @@ def provenance(plan: Plan, runs: dict[str, Run], backend: Backend) -> dict[str, 
             "seed": protocol.seed,
         },
         "marks": marks,
-        "caveats": [*_missing_inputs(plan), *warnings],
+        "caveats": [*_missing_inputs(plan), *_faulty_inputs(plan), *warnings],
         "credits": sorted(
             {
                 f"{n['credit']} ({n['terms']})"
@@ -74,6 +78,17 @@ def _describe(entrant: Entrant) -> dict[str, Any]:
 def _trained_on(entrant: Entrant, plan: Plan) -> list[str]:
     seen = entrant.header.notes.get("trained_on", ())
     return [name for name, bag in plan.bags.items() if bag.name in seen]
+
+
+def _faulty_inputs(plan: Plan) -> Iterator[str]:
+    if damaged := [name for name, bag in plan.bags.items() if bag.damage]:
+        yield f"Only a part of these bags can be read: {listed(damaged)}."
+    load = lru_cache(maxsize=1)(load_map)
+    for name, bag in plan.bags.items():
+        if path := plan.protocol.map_for(bag):
+            fixes = (item for _, item in bag.drive(["fix"]).events if isinstance(item, Fix))
+            if warning := coverage_warning(load(path), fixes):
+                yield f"{name}: {warning}"
 
 
 def _missing_inputs(plan: Plan) -> Iterator[str]:

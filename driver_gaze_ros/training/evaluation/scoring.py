@@ -18,7 +18,7 @@ from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.feed import Feed
 from driver_gaze_ros.inference.monitor import Verdict
 from driver_gaze_ros.inference.monitor.offline import MONITORED, monitored
-from driver_gaze_ros.inference.offline import predictions
+from driver_gaze_ros.inference.offline import answers
 from driver_gaze_ros.networks.positions import distance, gaze_point
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.training import metrics
@@ -102,14 +102,14 @@ class Scorer:
         ):
             if not (protocol.gps and inputs.needs_context):
                 events = (event for event in events if not isinstance(event[1], Fix | Velocity))
-            copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig, backend.device)
+            copy, feed = replace(drive, events=events), Feed(inputs, protocol.rig, backend)
             plays.append((copy, feed, backend, road_map, protocol.every))
 
         def on_verdict(verdict: Verdict) -> None:
             tally.add(verdict, truth.labels_at(truth.index_at(verdict.stamp_s)))
 
-        streams = monitored(*plays[0], on_verdict), predictions(*plays[1])
-        for (frame, _, model, _), (_, mean_map) in zip(*streams, strict=True):
+        streams = monitored(*plays[0], on_verdict), answers(*plays[1])
+        for (frame, _, model, _), (*_, mean_map) in zip(*streams, strict=True):
             on_frame()
             index = truth.index_at(frame.stamp_s)
             if (density := truth.map_at(index)) is not None:

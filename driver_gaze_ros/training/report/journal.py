@@ -14,7 +14,8 @@ from driver_gaze_ros.context import Context, Floats
 from driver_gaze_ros.drives.drive import Gaze, GazeCode, Tick
 from driver_gaze_ros.drives.truth import on_scene
 from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.feed import Outputs, View
+from driver_gaze_ros.inference.backends import Outputs
+from driver_gaze_ros.inference.feed import View
 from driver_gaze_ros.inference.frame import Frame
 from driver_gaze_ros.inference.monitor import Verdict
 from driver_gaze_ros.training.report.events import Event, EventLog
