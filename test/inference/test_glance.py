@@ -133,7 +133,8 @@ def test_the_context_lies_in_angles_about_straight_ahead(context):
 def test_straight_ahead_is_learned_from_the_scene(glance, town):
     """A crop moves the vanishing point to (220, 180) of 540×250."""
     picture = town.drive.render(0)[:250, 100:]
-    frames = (Frame(index / 5, picture) for index in range(150))
+    flickering = (cv2.add(picture, (index % 2,) * 4) for index in range(150))  # so not frozen
+    frames = (Frame(index / 5, pixels) for index, pixels in enumerate(flickering))
     fixes = [Fix(float(s), 45 + s * 1e-4, 7.0) for s in range(30)]
     glance.on(interleave(frames, fixes))
     expected = Camera.from_fov((540, 250), 90).angles(np.array([[220, 180]]))[0]
@@ -173,3 +174,11 @@ def test_the_rate_of_fixes_and_a_velocity_matter_little(context, data):
     trained_on = at(1)
     for other in (at(1, velocities), at(10), at(100), at(100, velocities)):
         assert correlations(trained_on, other).mean() > 0.9
+
+
+def test_offline_too_a_black_camera_gets_the_mean_map(glance):
+    black = [Frame(0, np.zeros((360, 640, 3), np.uint8))]
+    [answer] = glance.on(interleave(black))
+    [usual] = Model(find_model("mean_prior")).on(interleave(black))
+    usual = cv2.resize(usual, answer.shape[::-1])
+    assert np.corrcoef(answer.ravel(), usual.ravel())[0, 1] > 0.99
