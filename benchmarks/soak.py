@@ -32,7 +32,7 @@ from driver_gaze_ros.nodes.executor import LeanExecutor
 from driver_gaze_ros.nodes.graph import describe
 from driver_gaze_ros.nodes.process import RESTART_DELAY_S
 from driver_gaze_ros.nodes.runtime import listening
-from driver_gaze_ros.nodes.stopwatch import RATE_HZ, resident_mb
+from driver_gaze_ros.nodes.stopwatch import RATE_HZ
 from driver_gaze_ros.nodes.supervisor import Supervisor
 from driver_gaze_ros.nodes.wire import image_message, time_message
 
@@ -94,6 +94,12 @@ def cpu_ms(pids: list[int]) -> float:
     return sum(int(file.read_text().split()[0]) for file in threads) / 1e6
 
 
+def private_mb(pid: int) -> float:
+    """Where a leak would show. A share of the libraries changes with who else has them open."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
+
+
 def soak(vehicle: Vehicle, frames: int) -> None:
     pids = {name: child.pid for name, child in vehicle.graph.children.items()}
     print("frames", "lost", "median ms", "p95 ms", "CPU ms", *(f"{n} MB" for n in pids), sep="\t")
@@ -103,7 +109,7 @@ def soak(vehicle: Vehicle, frames: int) -> None:
         figures = (
             *np.nanpercentile(latencies_ms, [50, 95]),
             (cpu_ms([*pids.values()]) - before_ms) / len(latencies_ms),
-            *map(resident_mb, pids.values()),
+            *map(private_mb, pids.values()),
         )
         lost = np.isnan(latencies_ms).sum()
         print(
