@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 setup: .venv/.ready
 
-.venv/.ready: setup.py scripts/setup_on_ros.sh
+.venv/.ready: setup.py requirements.txt scripts/setup_on_ros.sh
 ifdef ROS_DISTRO
 	PYTHON=$(PYTHON) sh scripts/setup_on_ros.sh
 else
@@ -24,4 +24,4 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup

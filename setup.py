@@ -1,4 +1,5 @@
 from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
@@ -19,32 +20,7 @@ setup(
         (f"share/{PACKAGE}", ["package.xml"]),
         *((f"share/{PACKAGE}/{d}", glob(f"{d}/*.*")) for d in ("launch", "config", "models")),
     ],
-    install_requires=[
-        "apsw>=3.42",
-        "av>=14",
-        "jinja2>=3",
-        "lz4>=4",
-        "mcap>=1.3",
-        "numpy>=1.26",
-        "onnx>=1.17",
-        "onnxruntime>=1.20",
-        "onnxscript>=0.3",
-        "opencv-python-headless>=4.5",
-        "osmium>=4",
-        "osmnx>=2.0",
-        "pyproj>=3.6",
-        "python-calamine>=0.2",
-        "pyyaml>=5.4",
-        "rich>=13",
-        "rosbags>=0.10.11",
-        "safetensors>=0.4",
-        "shapely>=2",
-        "timm>=1.0",
-        "torch>=2.8",
-        "torchvision>=0.23",
-        "typer>=0.15",
-        "zstandard>=0.19",
-    ],
+    install_requires=Path(__file__).with_name("requirements.txt").read_text().split(),
     extras_require={
         # Third-party builds of ROS 2 Jazzy for x86-64 Linux. Never install them over a real ROS.
         "standalone": [
@@ -66,6 +42,7 @@ setup(
             "mypy",
             "openpyxl",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "transformers>=4.52",
             "types-PyYAML",

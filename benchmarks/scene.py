@@ -1,21 +1,17 @@
-"""The scene expert's figures: accuracy and steadiness on held-out pictures, and speed.
+"""The scene expert's figures: accuracy and steadiness on held-out pictures.
 
 driver-gaze train config/glance_scene.yaml --cross-validate
 python benchmarks/scene.py runs/glance_scene $DRIVER_GAZE_DATA/stills
 """
 
-import time
 from collections import defaultdict
 from pathlib import Path
 
-import cv2
 import numpy as np
-import onnxruntime
 import torch
 import typer
 
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.training import metrics
@@ -50,9 +46,6 @@ def main(run: Path, stills_folder: Path) -> None:
     for change in drifts[0]:
         median, high = np.percentile([100 * drift[change] for drift in drifts], [50, 90])
         print(f"  {change:34} {median:4.1f} {high:5.1f}")
-    print("Median ms of CPU time, on one thread")
-    for step, ms in timings(network).items():
-        print(f"  {step:34} {ms:4.1f}")
 
 
 def truth_of(still, sigma_of_width, grid_size):
@@ -63,27 +56,6 @@ def truth_of(still, sigma_of_width, grid_size):
 
 def summary(values):
     return f"{values.mean():.3f} ± {values.std(ddof=1) / len(values) ** 0.5:.3f}"
-
-
-def timings(network):
-    program = torch.onnx.export(
-        network, kwargs=network.example_inputs(), dynamo=True, verbose=False
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString(), options)
-    frame = np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)
-    cv2.setNumThreads(1)
-    laps = []
-    for _ in range(300):
-        start = time.thread_time()
-        clip = shrink(frame, network.inputs.frame_size)[None, None]
-        shrunk = time.thread_time()
-        session.run(None, {"clip": clip})
-        end = time.thread_time()
-        laps.append((shrunk - start, end - shrunk, end - start))
-    steps = ("shrinking a 1080p frame", "the network, in ONNX Runtime", "both")
-    return dict(zip(steps, 1000 * np.median(laps, axis=0), strict=True))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,17 @@ from driver_gaze_ros.nodes.environment import isolate
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has a core
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as on Humble, where an int is no float
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay together for its fixtures, and only one worker ever starts ROS."""
+    for item in items:
+        live = item.path.parent.name == "nodes" or "live_graph" in item.name
+        item.add_marker(pytest.mark.xdist_group("live" if live else item.path.stem))
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -37,10 +48,12 @@ def driver_gaze():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private(tmp_path_factory):
+def _private(tmp_path_factory, worker_id):
     """Tests touch neither the user's ROS domain nor their cache and logs."""
     isolate()
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    base = tmp_path_factory.getbasetemp()
+    # The workers share a cache, so that each model is compiled once.
+    os.environ["XDG_CACHE_HOME"] = str((base if worker_id == "master" else base.parent) / "cache")
     os.environ["ROS_HOME"] = str(tmp_path_factory.mktemp("ros"))
 
 

@@ -66,7 +66,9 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
     ]
     topic = topics.NAMES["image"] + topics.COMPRESSED * case.compressed
     drive = SyntheticDrive(seed, duration_s=seconds + stopwatch.WARM_UP_S)
-    floor = stopwatch.time_graph([stopwatch.echo(topic)], topic, frames, drive.fixes()[: stopwatch.WARM_UP_S + 2])
+    floor = stopwatch.time_graph(
+        [stopwatch.echo(topic)], topic, frames, drive.fixes()[: stopwatch.WARM_UP_S + 2]
+    )
     with TemporaryDirectory() as folder:
         (town := Path(folder, "town.osm")).write_text(drive.osm_xml(), encoding="utf-8")
         graph = describe({"map": str(town), "image_topic": topic})

@@ -137,7 +137,7 @@ def test_a_build_that_fails_leaves_only_its_log(glance, tmp_path, monkeypatch):
     monkeypatch.setattr(artefact.subprocess, "run", crash)
     with pytest.raises(BackendError, match="could not compile"):
         load_backend(glance, "onnx")
-    [log] = (tmp_path / "driver_gaze_ros/backends").iterdir()
+    [log] = (p for p in (tmp_path / "driver_gaze_ros/backends").iterdir() if p.suffix != ".lock")
     assert log.read_text() == "out of memory"
 
 
@@ -166,6 +166,7 @@ def test_auto_on_a_gpu_takes_the_fastest_that_is_built_and_right(
     assert (chosen.name, chosen.device, chosen.passed_over) == (expected, "cuda", list(wrong))
 
 
+@pytest.mark.filterwarnings("ignore:No complete tensor")  # of weights that an engine would absorb
 def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, monkeypatch):
     """All of it but TensorRT itself, on the CPU: the fp16 graph is saved, loaded and checked."""
     calls = []

@@ -1,5 +1,6 @@
 """What a backend compiles from a checkpoint: cached, and checked against eager before each use."""
 
+import fcntl
 import hashlib
 import logging
 import os
@@ -51,7 +52,17 @@ class Artefact:
     def is_built(self) -> bool:
         return self.folder.is_dir()
 
-    def build(self) -> None:
+    def build(self, *, again: bool = False) -> None:
+        """Unless it has been built, or another process is at it, which is then waited for."""
+        if self.is_built and not again:
+            return
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with self.folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if again or not self.is_built:
+                self._compile()
+
+    def _compile(self) -> None:
         """In a process of its own, so that a node which serves ONNX never holds torch, and a
         compiler that crashes takes nothing with it."""
         logger.info("Preparing %s for %s. This happens once.", self.checkpoint.name, self.backend)

@@ -106,6 +106,5 @@ def _load(checkpoint: Path, name: str, device: str, threads: int, rebuild: bool)
 
         return eager.load(checkpoint, device, threads)
     artefact = Artefact(checkpoint, name, device)
-    if rebuild or not artefact.is_built:
-        artefact.build()
+    artefact.build(again=rebuild)
     return artefact.load(threads)
