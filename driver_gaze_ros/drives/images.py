@@ -101,11 +101,6 @@ class ImageReader:
         return Frame(stamp_s, pixels, to_rgb, size if size != pixels.shape[1::-1] else None)
 
 
-def to_frame(message: Any, stamp_s: float) -> Frame:
-    """Decode one Image or CompressedImage by itself."""
-    return ImageReader()(message, stamp_s)
-
-
 def decode_picture(encoded: Any, what: str) -> np.ndarray:
     """The bytes of a picture file as 8-bit BGR, upright."""
     return ImageReader().eight_bits(decode(encoded, what, upright=True).bgr)

@@ -13,12 +13,13 @@ from pydantic import Field, PositiveInt
 import driver_gaze_ros
 from driver_gaze_ros.drives.drive import is_bag
 from driver_gaze_ros.drives.runs import run_range
-from driver_gaze_ros.errors import InputError, MapError, SettingError
+from driver_gaze_ros.errors import InputError, SettingError
+from driver_gaze_ros.fingerprint import fingerprint
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.outputs import staged
 from driver_gaze_ros.paths import cache_dir
+from driver_gaze_ros.training.bag_maps import map_for
 from driver_gaze_ros.training.cache import CachedSamples
-from driver_gaze_ros.training.fingerprint import fingerprint
 from driver_gaze_ros.training.joined import Joined, Remounted
 from driver_gaze_ros.training.samples import Source, Split, local_path
 
@@ -87,11 +88,7 @@ class BagSource(Source):
         return list(dict.fromkeys(bags))
 
     def _map_for(self, bag: Path) -> Path | None:
-        if not self.map:
-            return None
-        if not (path := Path(str(local_path(self.map)).replace("{bag}", str(bag)))).is_file():
-            raise MapError(f"There is no map at {path}. Check data.map.")
-        return path
+        return map_for(bag, local_path(self.map), "data.map") if self.map else None
 
     def _cached(self, bag: Path, road_map: Path | None, inputs: Inputs) -> CachedSamples:
         root = local_path(self.cache) if self.cache else cache_dir() / "samples"

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driver_gaze_ros.drives.images import ImageReader, decode_picture, to_frame
+from driver_gaze_ros.drives.images import ImageReader, decode_picture
 from driver_gaze_ros.errors import InputError
 
 RED, GREEN, BLUE = ORANGE = 230, 120, 30
@@ -51,13 +51,13 @@ def tiled(tile):
 )
 @pytest.mark.parametrize("padding", [0, 5])
 def test_each_encoding_gives_the_same_colour(encoding, tile, padding):
-    rgb = to_frame(image(encoding, tiled(tile), padding), 0).rgb((4, 4))
+    rgb = ImageReader()(image(encoding, tiled(tile), padding), 0).rgb((4, 4))
     assert np.abs(rgb - np.array(ORANGE)).max() <= 2
 
 
 def test_nv12_has_its_colour_below_the_picture():
     planes = np.vstack([tiled([[Y]]), tiled([[U, V]])[:4]])
-    frame = to_frame(image("nv12", planes, padding=8, height=8), 0)
+    frame = ImageReader()(image("nv12", planes, padding=8, height=8), 0)
     assert frame.size == (8, 8)
     assert np.abs(frame.rgb() - np.array(ORANGE)).max() <= 2
 
@@ -65,7 +65,7 @@ def test_nv12_has_its_colour_below_the_picture():
 @given(st.sampled_from([10, 12, 16]), st.integers(0, 7), st.booleans())
 def test_deep_grey_keeps_its_levels(bits, padding, big_endian):
     grey = np.arange(256, dtype=np.uint16).reshape(16, 16)
-    frame = to_frame(image("mono16", grey << (bits - 8), padding, big_endian), 0)
+    frame = ImageReader()(image("mono16", grey << (bits - 8), padding, big_endian), 0)
     assert np.array_equal(frame.rgb()[..., 1], grey)
 
 
@@ -104,12 +104,12 @@ BGR, MOSAIC = tiled([[ORANGE[::-1]]]), tiled([[RED, GREEN], [GREEN, BLUE]])
     ],
 )
 def test_compressed_images_keep_their_colour(label, codec, stored):
-    rgb = to_frame(compressed(label, stored, codec), 0).rgb()
+    rgb = ImageReader()(compressed(label, stored, codec), 0).rgb()
     assert rgb[4, 4].tolist() == pytest.approx(ORANGE, abs=2)
 
 
 def test_yuv_that_was_compressed_as_grey_is_grey():
-    frame = to_frame(compressed("yuv422_yuy2; jpeg compressed mono8", tiled([[Y]])), 0)
+    frame = ImageReader()(compressed("yuv422_yuy2; jpeg compressed mono8", tiled([[Y]])), 0)
     assert frame.rgb()[4, 4].tolist() == [Y] * 3
 
 
@@ -142,12 +142,12 @@ def test_exif_turns_a_file_but_not_a_camera_frame_and_its_thumbnail_is_not_its_s
 
 
 def test_a_jpeg_that_is_as_grey_as_missing_data_is_read():
-    assert (to_frame(compressed("jpeg", tiled([[128]])), 0).rgb() == 128).all()
+    assert (ImageReader()(compressed("jpeg", tiled([[128]])), 0).rgb() == 128).all()
 
 
 def test_a_jpeg_is_decoded_no_larger_than_needed_and_keeps_the_cameras_size():
     message = compressed("jpeg", SCENE)
-    frame, whole = ImageReader((64, 36))(message, 0), to_frame(message, 0)
+    frame, whole = ImageReader((64, 36))(message, 0), ImageReader()(message, 0)
     assert (frame.size, frame.pixels.shape, frame.rgb().shape) == (
         (641, 361),
         (91, 161, 3),
@@ -163,7 +163,7 @@ def test_an_image_past_the_limit_is_refused_by_what_it_claims():
     jpeg = JPEG.replace(struct.pack(">HH", 361, 641), struct.pack(">HH", 9000, 9000), 1)
     for message in (raw, *(SimpleNamespace(format="", data=data) for data in (png, jpeg))):
         with pytest.raises(InputError, match="past the limit"):
-            to_frame(message, 0)
+            ImageReader()(message, 0)
 
 
 @given(
@@ -176,7 +176,7 @@ def test_any_colour_image_comes_back_exactly(encoding, shape, padding, big_endia
     rgba = np.random.default_rng(shape).integers(64, 256, (*shape, 4), np.uint8)
     stored = rgba[..., ["rgba".index(letter) for letter in encoding.rstrip("816")]].copy()
     stored = stored.astype(np.uint16) << 8 if "16" in encoding else stored
-    frame = to_frame(image(encoding, stored, padding, big_endian), 0)
+    frame = ImageReader()(image(encoding, stored, padding, big_endian), 0)
     assert np.array_equal(frame.rgb(), rgba[..., :3])
 
 
@@ -191,7 +191,7 @@ def test_any_raw_message_gives_a_frame_of_its_size_or_a_message(encoding, number
         encoding=encoding, width=width, height=height, step=step, is_bigendian=0, data=bytes(length)
     )
     with suppress(InputError):
-        frame = to_frame(message, 0)
+        frame = ImageReader()(message, 0)
         assert (frame.size, frame.rgb((4, 3)).shape) == ((width, height), (3, 4, 3))
 
 
@@ -202,15 +202,15 @@ def test_any_damage_to_a_picture_gives_a_frame_or_a_message(codec, share, damage
     at = int(share * len(message.data))
     message.data = message.data[:at] + damage + message.data[at + len(damage) :]
     with suppress(InputError):
-        assert to_frame(message, 0).rgb((4, 3)).shape == (3, 4, 3)
+        assert ImageReader()(message, 0).rgb((4, 3)).shape == (3, 4, 3)
 
 
 def test_what_cannot_be_read_is_named():
     short = image("rgb8", tiled([[ORANGE]]))
     short.data = short.data[:-1]
     with pytest.raises(InputError, match="from 191 bytes"):
-        to_frame(short, 0)
+        ImageReader()(short, 0)
     with pytest.raises(InputError, match="'32FC1' is not supported"):
-        to_frame(image("32FC1", tiled([[0]])), 0)
+        ImageReader()(image("32FC1", tiled([[0]])), 0)
     with pytest.raises(InputError, match="format 'h264'"):
-        to_frame(SimpleNamespace(format="h264", data=b"\0\0\1"), 0)
+        ImageReader()(SimpleNamespace(format="h264", data=b"\0\0\1"), 0)

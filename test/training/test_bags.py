@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
+from driver_gaze_ros import fingerprint
 from driver_gaze_ros.context import PatchStyle
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.generated import write_synthetic
@@ -24,7 +25,7 @@ from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import Inputs, read_header
 from driver_gaze_ros.paths import share_dir
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training import fingerprint, metrics
+from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe

@@ -15,6 +15,7 @@ from types import ModuleType
 
 from driver_gaze_ros import networks
 from driver_gaze_ros.errors import DriverGazeError, ModelError
+from driver_gaze_ros.fingerprint import fingerprint
 from driver_gaze_ros.inference.backends import self_check
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError
 from driver_gaze_ros.outputs import staged
@@ -39,9 +40,7 @@ class Artefact:
         for package in (networks.__file__, __file__):
             for source in sorted(Path(package).parent.rglob("*.py")):
                 digest.update(source.read_bytes())
-        with self.checkpoint.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+        digest.update(fingerprint(self.checkpoint))
         return cache_dir() / "backends" / f"{self.backend}-{digest.hexdigest()[:24]}"
 
     @property

@@ -7,11 +7,12 @@ from os.path import commonpath
 from pathlib import Path
 
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.errors import InputError, MapError
+from driver_gaze_ros.errors import InputError
 from driver_gaze_ros.inference.camera import Rig
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import Header, read_header
 from driver_gaze_ros.networks.parts import without_frames
+from driver_gaze_ros.training.bag_maps import map_for
 
 GRID = (96, 54)
 _NAMES_SHOWN = 8
@@ -29,8 +30,7 @@ class Protocol:
     seed: int = 0
 
     def map_for(self, bag: Bag) -> Path | None:
-        """`{bag}` in the map's path stands for each bag's, as in a training recipe."""
-        return self.map_path and Path(str(self.map_path).replace("{bag}", str(bag.path)))
+        return self.map_path and map_for(bag.path, self.map_path, "--map")
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ def make_plan(
 ) -> Plan:
     bags = _open(paths, topics)
     for bag in bags.values():
-        if (road_map := protocol.map_for(bag)) and not road_map.is_file():
-            raise MapError(f"There is no map at {road_map}. Check --map.")
+        protocol.map_for(bag)  # so that a missing one is named now
     noted = {n: b.notes.get("truth") or b.notes.get("source") for n, b in bags.items()}
     refuse_mixed_truth({name: source for name, source in noted.items() if source})
     kinds = {n: "with images" if "image" in b.topics else "without" for n, b in bags.items()}
