@@ -18,4 +18,4 @@
 
 /**/monitor_node:
   ros__parameters:
-    threshold: 0.25
+    threshold: 0.4

@@ -53,13 +53,13 @@ def test_blinks_and_brief_glances_are_not_inattention():
     assert not events(verdicts)
 
 
-@pytest.mark.parametrize(("where", "after_s"), [(CABIN, 2.3), (LAP, 2.3), (ASIDE, 2.3)])
+@pytest.mark.parametrize("where", [CABIN, LAP, ASIDE])
 @pytest.mark.parametrize("sigma_px", [5, 30, 150])
-def test_a_long_look_away_is_one_alarm_however_sharp_the_density(where, after_s, sigma_px):
+def test_a_long_look_away_is_one_alarm_however_sharp_the_density(where, sigma_px):
     verdicts = play(
         (3, ROAD), (4, where), (2, ROAD), predicted=lambda t: density(ROAD, sigma_px=sigma_px)
     )
-    assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(3 + after_s, abs=0.25))]
+    assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(3 + 2, abs=0.25))]
     assert verdicts[69].attentiveness < 0.05
     assert verdicts[-1].attentiveness > 0.9
     assert not verdicts[-1].alarms
@@ -159,7 +159,7 @@ def test_a_recording_gives_the_same_alarm_at_any_stride_and_on_any_clock(every, 
     if behind_s is None:
         assert np.isnan(scores(verdicts)).all()
     else:
-        assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(7.3, abs=0.05))]
+        assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(7.04, abs=0.05))]
 
 
 def test_a_light_or_brief_region_is_not_missed_and_a_look_ends_the_alarm():

@@ -57,7 +57,7 @@ def test_scores_alarms_and_unknowns_reach_their_topics():
         graph.until(lambda: shown(MARKERS, Marker.TEXT_VIEW_FACING), sending(2, ROAD))
         (text,) = shown(MARKERS, Marker.TEXT_VIEW_FACING)
         assert (text.text, text.header.frame_id) == ("looking away", "front")
-        graph.until(lambda: graph.says(NODE, "looking away") and score() < 0.25, sending(2, ROAD))
+        graph.until(lambda: graph.says(NODE, "looking away") and score() < 0.4, sending(2, ROAD))
         assert graph.status(NODE).level == DiagnosticStatus.WARN
 
         graph.until(

@@ -18,7 +18,7 @@ from driver_gaze_ros.inference.monitor.looks import Habits, Prediction, directio
 from driver_gaze_ros.inference.monitor.regions import Regions
 from driver_gaze_ros.inference.monitor.verdict import LOOKING_AWAY, Alarm, Verdict
 
-THRESHOLD = 0.25
+THRESHOLD = 0.4  # any higher, and `mean_prior` nears one false alarm in five minutes
 HYSTERESIS = 0.3
 BLIND_S = 1.0  # longer than any blink
 LOST_S = 0.25  # when the tracker itself says so
