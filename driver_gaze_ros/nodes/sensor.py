@@ -14,6 +14,10 @@ from driver_gaze_ros.nodes.cdr import read_image
 from driver_gaze_ros.nodes.meters import StreamMeter
 from driver_gaze_ros.nodes.runtime import now_s, wall_timer
 
+# Stock Fast DDS loses parts of a raw frame and sends them again. With a shorter queue, the next
+# frame pushes out the one that waits for them.
+_REPAIR_DEPTH = 5
+
 
 def message_class(type_name: str) -> Any:
     package, _, name = type_name.rpartition("/")
@@ -90,12 +94,14 @@ class Sensor:
         self, type_name: str, reliability: ReliabilityPolicy, durability: DurabilityPolicy
     ) -> None:
         self._unsubscribe()
-        raw = self._role == "image"
+        raw, depth = self._role == "image", self._depth
+        if type_name == topics.IMAGE and reliability == ReliabilityPolicy.RELIABLE:
+            depth = max(depth, _REPAIR_DEPTH)
         self._subscription = self._node.create_subscription(
             message_class(type_name),
             self._name,
             (lambda data: self._receive_image(data, type_name)) if raw else self._receive,
-            QoSProfile(depth=self._depth, reliability=reliability, durability=durability),
+            QoSProfile(depth=depth, reliability=reliability, durability=durability),
             raw=raw,
             # A mismatch is mended within a moment, so rclpy's warning of it would mislead.
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),

@@ -1,5 +1,7 @@
 """Between degrees and a flat frame in metres."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,13 @@ from driver_gaze_ros.context import Floats
 
 _EARTH = Geod(ellps="WGS84")
 _STEP_DEG = 1e-4
+
+
+def keeping_arrays(convert: Callable[..., Any], *values: Any) -> Any:
+    """Under NumPy 1, pyproj takes an array of one element for a number, and returns numbers."""
+    if isinstance(values[0], np.ndarray) and values[0].shape == (1,):
+        return tuple(np.array([result]) for result in convert(*(value[0] for value in values)))
+    return convert(*values)
 
 
 class Projection:
@@ -28,10 +37,10 @@ class Projection:
         return cls(float(lat.mean()), float(np.angle(np.exp(1j * np.radians(lon)).sum(), deg=True)))
 
     def to_metres(self, lat: Any, lon: Any) -> tuple[Any, Any]:
-        return self._proj(lon, lat)
+        return keeping_arrays(self._proj, lon, lat)
 
     def to_degrees(self, east: Any, north: Any) -> tuple[Any, Any]:
-        lon, lat = self._proj(east, north, inverse=True)
+        lon, lat = keeping_arrays(partial(self._proj, inverse=True), east, north)
         return lat, lon
 
     def true_east(self, lat: float, lon: float) -> complex:

@@ -68,4 +68,4 @@ def test_the_blind_answer_is_the_mean_prior():
     camera, ahead = Camera.from_fov((1280, 720), 110), np.radians([8, -3])
     bearings = torch.tensor(cell_angles(camera, (64, 48)) - ahead).float()
     expected = load_checkpoint(find_model("mean_prior"))(bearings[None])[0].exp().numpy()
-    assert blind_density(camera, ahead, (48, 64)) == pytest.approx(expected, rel=0.1)
+    assert abs(blind_density(camera, ahead, (48, 64)) - expected).sum() < 0.01

@@ -170,7 +170,7 @@ def test_the_command_names_each_fault_of_a_live_vehicle(town):
         camera = node.create_publisher(Image, "/front", qos_profile_sensor_data)
         receiver = node.create_publisher(NavSatFix, "/car/gps/fix", 5)
         node.create_publisher(TwistStamped, "/gnss/vel", 5)
-        node.create_subscription(Image, "/front", print, 5)
+        node.create_subscription(Image, "/front", lambda _: None, 5)
         doctor = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         while doctor.poll() is None:
             now, gps_time = (Header(stamp=time_message(time.time() + s)) for s in (0, 18))

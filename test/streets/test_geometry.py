@@ -57,3 +57,9 @@ def test_a_polyline_is_addressed_by_distance(steps, first, second):
     assert line.chord(-5, line.length_m + 5) == pytest.approx(points[-1])
     chord = line.chord(first * line.length_m, second * line.length_m)
     assert abs(chord) <= abs(first - second) * line.length_m + 1e-6
+
+
+def test_an_array_of_one_point_stays_an_array():
+    plane = Projection(45, 7)
+    east, north = plane.to_metres(np.array([45.0]), np.array([7.0]))
+    assert np.shape([east, north, *plane.to_degrees(east, north)]) == (4, 1)

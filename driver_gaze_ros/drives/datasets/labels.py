@@ -23,7 +23,7 @@ def read_labels(path: Path, kmh_per_unit: float = 1.0) -> dict[int, dict[str, st
     """The labels of each frame, by the sheet's own frame numbers."""
     try:
         book = CalamineWorkbook.from_path(path)
-        header, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+        header, *rows = book.get_sheet_by_index(0).to_python()
         header = [str(cell).strip().lower() for cell in header]
         if missing := [name for name in _COLUMNS if name not in header]:
             raise ValueError(f"it has no column '{missing[0]}'")

@@ -19,10 +19,12 @@ _LEAST_PRODUCTS = 10_000_000  # in a layer: with fewer, int8 only costs accuracy
 def quantise(source: Path, target: Path, samples: Iterable[Sample]) -> None:
     """Only large linear layers gain. The density for each of the samples must still correlate
     with the exact one by `LEAST_CC`."""
-    if not (layers := _costly_layers(onnx.load(source).graph)):
+    model = onnx.load(source)
+    if not (layers := _costly_layers(model.graph)):
         raise ModelError("This model has no layer that int8 would speed up. Use the onnx backend.")
+    del model.graph.value_info[:]  # ONNX Runtime 1.23 transposes weights, but not these shapes
     quantize_dynamic(
-        source,
+        model,
         target,
         op_types_to_quantize=["MatMul"],
         nodes_to_quantize=layers,
