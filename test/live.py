@@ -65,13 +65,20 @@ class Graph:
         return Path(self._log.name).read_text()
 
 
+def _heed_ctrl_c():
+    """A shell's background job ignores it, and `ros2 launch` would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def launched(launcher=DRIVER_GAZE_LAUNCH, beside=None, **arguments):
     """A second graph is launched `beside` the first, whose listening node it shares."""
     command = [*launcher, *(f"{name}:={value}" for name, value in arguments.items())]
     ears = nullcontext((beside.node, beside.executor)) if beside else listening("listener")
     with ears as (node, executor), tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, stdin=subprocess.DEVNULL, preexec_fn=_heed_ctrl_c
+        )
         graph = Graph(node, executor, process, log)
         try:
             yield graph
