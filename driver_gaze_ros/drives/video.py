@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -20,6 +21,8 @@ from driver_gaze_ros.limits import MAX_IMAGE_PIXELS, check_image_size
 logger = logging.getLogger(__name__)
 
 _SMALL_ENOUGH = {"max_pixels": str(MAX_IMAGE_PIXELS)}  # FFmpeg checks it before each decoding
+# Cameras write titles in any encoding, which PyAV refuses unasked before version 19.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _SLACK_S = 0.5  # by which a whole video may end before its file says
 
 
@@ -92,7 +95,7 @@ class Video:
         try:
             # Absolute, so that FFmpeg never takes a name with a colon for a protocol.
             name = str(self.path.resolve())
-            container = av.open(name, options=_SMALL_ENOUGH, metadata_errors="replace")
+            container = av.open(name, options=_SMALL_ENOUGH, **_ANY_METADATA)
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} is not a readable video: {error.strerror}. An MP4 or MOV whose "
@@ -102,8 +105,8 @@ class Video:
             on_failure.callback(container.close)
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise InputError(f"{self.path} holds no video stream that can be decoded.")
-            stream = container.streams.video[0]
-            check_image_size(stream.width, stream.height, f"The video {self.path}")
+            codec = container.streams.video[0].codec_context
+            check_image_size(codec.width, codec.height, f"The video {self.path}")
             on_failure.pop_all()
         return container
 
@@ -137,19 +140,20 @@ class VideoWriter:
         self._stream = self._container.add_stream(
             "libx264", options={"preset": "ultrafast", "crf": "23"}, time_base=self._TICK_S
         )
-        self._stream.codec_context.time_base = self._TICK_S
+        self._codec = self._stream.codec_context
+        self._codec.time_base = self._TICK_S
         self._last_stamp_s: float | None = None
         self._elapsed_s = 0.0
 
     def write(self, bgr: Pixels, stamp_s: float) -> None:
         if self._last_stamp_s is None:
             # Chroma is stored at half size, so each side must be even.
-            self._stream.height, self._stream.width = (side + side % 2 for side in bgr.shape[:2])
+            self._codec.height, self._codec.width = (side + side % 2 for side in bgr.shape[:2])
         else:
             gap_s = stamp_s - self._last_stamp_s
             self._elapsed_s += gap_s if 2 * self._TICK_S < gap_s < 10 else self._USUAL_GAP_S
         self._last_stamp_s = stamp_s
-        size = self._stream.width, self._stream.height
+        size = self._codec.width, self._codec.height
         planes = cv2.cvtColor(cv2.resize(bgr, size), cv2.COLOR_BGR2YUV_I420)
         picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
         picture.pts, picture.time_base = round(self._elapsed_s / self._TICK_S), self._TICK_S

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 """Videos as phones and dash cameras leave them."""
 
 import struct
@@ -10,7 +12,7 @@ import pytest
 from driver_gaze_ros.drives import video
 from driver_gaze_ros.drives.gps_check import with_gps_check
 from driver_gaze_ros.drives.sources import open_drive
-from driver_gaze_ros.drives.video import Video
+from driver_gaze_ros.drives.video import Video, VideoWriter
 from driver_gaze_ros.errors import InputError
 
 EVEN_MS = range(0, 2000, 40)
@@ -121,3 +123,10 @@ def test_a_track_that_misses_the_video_is_told(tmp_path, caplog):
         assert len(list(with_gps_check(drive, None).events)) == 4
         assert said in caplog.text
         assert bool(said) == bool(caplog.text)
+
+
+def test_metadata_in_another_encoding_is_no_obstacle(tmp_path):
+    with closing(VideoWriter(path := tmp_path / "a.mp4")) as writer:
+        writer.write(np.zeros((32, 32, 3), np.uint8), 0)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert len(list(Video(path).frames())) == 1
