@@ -1,8 +1,7 @@
-from contextlib import closing
-
 """Videos as phones and dash cameras leave them."""
 
 import struct
+from contextlib import closing
 from fractions import Fraction
 
 import av
