@@ -3,11 +3,11 @@
 import numpy as np
 
 from driver_gaze_ros.context import Floats
+from driver_gaze_ros.drives.drive import GazeCode
 from driver_gaze_ros.drives.synthetic.camera import Camera
 from driver_gaze_ros.drives.synthetic.curves import bearing, seen_from
 from driver_gaze_ros.drives.synthetic.traffic import Trip
 
-SCENE, MIRROR, CABIN, BLINK_OR_SACCADE = range(4)
 DISTRACTION_S = 3.5
 # Directions are rightward and downward tangents from the camera's axis.
 MIRRORS = ((0.5, -0.3), (-0.78, 0.22))
@@ -45,15 +45,15 @@ def script_gaze(
         end_s = start_s + np.clip(rng.lognormal(-0.85, 0.4), 0.2, 0.9)
         end_s = min([end_s, *(t for t in (away_from_s, away_until_s) if t > start_s)])
         now = slice(*np.searchsorted(times_s, [start_s, end_s]))
-        poses, chance, code = ego.pose(times_s[now]), rng.random(), SCENE
+        poses, chance, code = ego.pose(times_s[now]), rng.random(), GazeCode.SCENE
         car = _car_to_watch(ego, traffic, start_s, min(fog_m or 45.0, 45.0))
         scatter = rng.normal(0, [0.015, 0.008])
         if away_from_s <= start_s < away_until_s:
             direction = shop_window + 3 * scatter
         elif chance < 0.035:
-            direction, code = np.array(MIRRORS[rng.integers(2)]), MIRROR
+            direction, code = np.array(MIRRORS[rng.integers(2)]), GazeCode.MIRROR
         elif chance < 0.05:
-            direction, code = np.array(SPEEDOMETER), CABIN
+            direction, code = np.array(SPEEDOMETER), GazeCode.CABIN
         elif chance < 0.4 and car is not None:
             direction = _towards(poses, car.pose(times_s[now]), camera.height_m - 0.9)
         else:
@@ -64,7 +64,7 @@ def script_gaze(
             direction[:, 0] = WIDEST * np.tanh(direction[:, 0] / WIDEST)  # stay in the picture
         gaze[now, :2], gaze[now, 2] = direction, code
         moving_s = 0.16 if rng.random() < 0.12 else 0.04  # a blink, or just the saccade
-        gaze[now, 2][times_s[now] < start_s + moving_s] = BLINK_OR_SACCADE
+        gaze[now, 2][times_s[now] < start_s + moving_s] = GazeCode.BLINK_OR_SACCADE
         start_s = end_s
     tremor = rng.normal(0, 0.002, (len(gaze), 2))
     pixels = camera.centre_px + camera.focal_px * (gaze[:, :2] + tremor)
