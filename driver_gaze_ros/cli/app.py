@@ -2,11 +2,14 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+
+if TYPE_CHECKING:
+    from driver_gaze_ros.inference.camera import Rig
 
 app = typer.Typer(
     help="Predict where an attentive driver would look, from a camera and GPS.",
@@ -46,6 +49,12 @@ StraightAhead = Annotated[
     typer.Option(help="Where a straight road vanishes, as shares of the width and height."),
 ]
 Side = Annotated[TrafficSide, typer.Option(help="The side of the road that traffic keeps to.")]
+
+
+def rig(fov_deg: float, straight_ahead: tuple[float, float] | None, side: TrafficSide) -> "Rig":
+    from driver_gaze_ros.inference.camera import Rig  # which would slow --help
+
+    return Rig(fov_deg, straight_ahead, left_hand_traffic=side is TrafficSide.LEFT)
 
 
 def progress_bar() -> Progress:

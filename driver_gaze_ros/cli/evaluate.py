@@ -62,11 +62,10 @@ def evaluate(
     if html_path and not find_spec("matplotlib"):
         raise SettingError("--html needs Matplotlib. In the repository: pip install -e '.[train]'")
 
-    from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.outputs import staged
     from driver_gaze_ros.training.evaluation.plan import Protocol, make_plan
 
-    rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
+    rig = shared.rig(fov, straight_ahead, traffic_side)
     road_map = None if no_gps else map_path
     protocol = Protocol(every, grid, not no_gps, road_map, rig, backend, device, seed)
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}

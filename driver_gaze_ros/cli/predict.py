@@ -45,7 +45,6 @@ def predict(
     from driver_gaze_ros.drives.results import write_results
     from driver_gaze_ros.drives.sources import open_drive
     from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.inference.feed import Feed
     from driver_gaze_ros.inference.offline import answers
     from driver_gaze_ros.networks.catalog import find_model
@@ -55,7 +54,7 @@ def predict(
     from driver_gaze_ros.streets.load import load_map
 
     checkpoint = find_model(model)
-    rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
+    rig = shared.rig(fov, straight_ahead, traffic_side)
     road_map = load_map(map_path) if map_path else None
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)

@@ -34,7 +34,6 @@ def report(
     from driver_gaze_ros.drives.bag_reader import Bag
     from driver_gaze_ros.drives.gps_check import with_gps_check
     from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.camera import Rig
     from driver_gaze_ros.inference.feed import Feed
     from driver_gaze_ros.inference.monitor.offline import monitored
     from driver_gaze_ros.networks.catalog import find_model
@@ -47,12 +46,10 @@ def report(
     from driver_gaze_ros.training.report.provenance import Sources
 
     asked = find_model(model)
-    rig = Rig(fov, straight_ahead, left_hand_traffic=traffic_side is TrafficSide.LEFT)
+    rig = shared.rig(fov, straight_ahead, traffic_side)
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     bag = Bag(bag_path, topics | {"gaze": gaze_topic})
-    bag.refuse_several("gaze")  # lest a drive with gaze be reported as one without
-    if "camera_info" not in bag.topics:
-        bag.require("image")
+    bag.require_frames()
     drive, count = bag.drive(), ceil(bag.counts[bag.frame_role] / every)
     checkpoint = asked if drive.has_pixels else without_frames(asked)
     header, map_name = read_header(checkpoint), map_path.name if map_path else None

@@ -113,6 +113,10 @@ class Bag:
         if role not in self.topics:
             raise InputError(f"{self.path} has no {role} topic. Record one, or use another bag.")
 
+    def require_frames(self) -> None:
+        if "camera_info" not in self.topics:  # which times the frames of a drive without video
+            self.require("image")
+
     def refuse_several(self, role: str) -> None:
         """Stop if `role` has no topic only because it has several."""
         find_topics(self._type_of, {role: ""} | self.topics)

@@ -41,8 +41,7 @@ def open_drive(
         if track or rate_hz:
             raise SettingError("A bag has its own fixes and stamps. Leave out --track and --fps.")
         bag = Bag(path, topics)
-        if "camera_info" not in bag.topics:  # which times the frames of a drive without video
-            bag.require("image")
+        bag.require_frames()
         return bag.drive()
 
     fixes = read_track(track) if track else []

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-from pyproj import Geod
 
 from driver_gaze_ros.context import Fix
 from driver_gaze_ros.streets.matcher import SEARCH_RADIUS_M
-from driver_gaze_ros.streets.projection import keeping_arrays
+from driver_gaze_ros.streets.projection import EARTH, keeping_arrays
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.tracker import is_usable
 
@@ -24,7 +23,7 @@ def coverage_warning(road_map: RoadMap, fixes: Iterable[Fix]) -> str | None:
     xy_m = np.column_stack(road_map.projection.to_metres(lat, lon))
     road_lat, road_lon = road_map.projection.to_degrees(*road_map.roads.nearest(xy_m).T)
     # Along the Earth, because the map's plane stretches what is far away.
-    _, _, distances_m = keeping_arrays(Geod(ellps="WGS84").inv, lon, lat, road_lon, road_lat)
+    _, _, distances_m = keeping_arrays(EARTH.inv, lon, lat, road_lon, road_lat)
     share = (distances_m > SEARCH_RADIUS_M).mean()
     if share <= TOLERATED_SHARE:
         return None

@@ -9,7 +9,7 @@ from pyproj import Geod, Proj
 
 from driver_gaze_ros.context import Floats
 
-_EARTH = Geod(ellps="WGS84")
+EARTH = Geod(ellps="WGS84")
 _STEP_DEG = 1e-4
 
 
@@ -45,6 +45,6 @@ class Projection:
 
     def true_east(self, lat: float, lon: float) -> complex:
         """One metre due east at a place, in this plane: 1 at the centre, and slowly turning."""
-        _, _, step_m = _EARTH.inv(lon, lat, lon + _STEP_DEG, lat)
+        _, _, step_m = EARTH.inv(lon, lat, lon + _STEP_DEG, lat)
         step = complex(*self.to_metres(lat, lon + _STEP_DEG)) - complex(*self.to_metres(lat, lon))
         return step / step_m

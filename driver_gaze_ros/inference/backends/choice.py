@@ -30,17 +30,22 @@ def load_backend(
     """A backend that has passed its self-check. With no `threads`, a model of clips takes the
     cores there are, and a lighter one takes one."""
     threads = threads or _threads_for(checkpoint)
-    *preferred, last = _candidates(checkpoint, backend, device)
+    if backend not in BACKENDS:
+        raise SettingError(f"There is no backend '{backend}'. {did_you_mean(backend, BACKENDS)}")
+    device = _device(device, needed="any" if backend == "auto" else KINDS[backend].device)
+    if backend == "tensorrt" and not has_tensorrt():
+        raise BackendError("The tensorrt backend needs torch-tensorrt. See docs/install.md.")
+    *preferred, last = _fastest_first(checkpoint, device) if backend == "auto" else [backend]
     passed_over = []
-    for name, place in preferred:
+    for name in preferred:
         try:
-            chosen = _load(checkpoint, name, place, threads, rebuild)
+            chosen = _load(checkpoint, name, device, threads, rebuild)
             break
         except BackendError as error:
             logger.warning("%s Trying the next backend.", error)
             passed_over.append(str(error))
     else:
-        chosen = _load(checkpoint, *last, threads, rebuild)
+        chosen = _load(checkpoint, last, device, threads, rebuild)
     chosen.passed_over = passed_over
     return chosen
 
@@ -60,22 +65,12 @@ def has_tensorrt() -> bool:
     return find_spec("torch_tensorrt") is not None
 
 
-def _candidates(checkpoint: Path, backend: str, device: str) -> list[tuple[str, str]]:
-    """Backends with their devices, fastest first."""
-    if backend not in BACKENDS:
-        raise SettingError(f"There is no backend '{backend}'. {did_you_mean(backend, BACKENDS)}")
-    device = _device(device, needed="any" if backend == "auto" else KINDS[backend].device)
-    if backend == "tensorrt" and not has_tensorrt():
-        raise BackendError("The tensorrt backend needs torch-tensorrt. See docs/install.md.")
-    if backend != "auto":
-        names = [backend]
-    elif device == "cpu":
-        names = ["onnx", "eager"]
-    else:
-        # An engine takes minutes to build, which nobody should meet by surprise before a drive.
-        built = has_tensorrt() and Artefact(checkpoint, "tensorrt", device).is_built
-        names = ["tensorrt", "cuda", "eager"] if built else ["cuda", "eager"]
-    return [(name, device) for name in names]
+def _fastest_first(checkpoint: Path, device: str) -> list[str]:
+    if device == "cpu":
+        return ["onnx", "eager"]
+    # An engine takes minutes to build, which nobody should meet by surprise before a drive.
+    built = has_tensorrt() and Artefact(checkpoint, "tensorrt", device).is_built
+    return ["tensorrt", "cuda", "eager"] if built else ["cuda", "eager"]
 
 
 def _device(asked: str, needed: str) -> str:
