@@ -15,15 +15,16 @@ import pandas as pd
 import torch
 from torch.utils.data import default_collate
 
-from driver_gaze_ros.context import Fix
-from driver_gaze_ros.drives.drive import Drive, Tick, interleave
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.frame import FrameInfo
+from driver_gaze_ros.drives.drive import Drive, interleave
+from driver_gaze_ros.drives.playback import views
 from driver_gaze_ros.drives.tracks import read_track
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.offline import views
+from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training import metrics
 
 DATA = Path(os.environ["DRIVER_GAZE_DATA"])
 RATE_HZ, FORESIGHT_S = 5, 2
@@ -60,9 +61,10 @@ def places() -> dict[str, tuple[Path, list[list[Fix]]]]:
 def moving_samples(expert, road_map, fixes: list[Fix]) -> list[dict]:
     """With the turn that the vehicle went on to make."""
     ticks = (
-        Tick(s, (1920, 1080)) for s in np.arange(fixes[0].stamp_s, fixes[-1].stamp_s, 1 / RATE_HZ)
+        FrameInfo(s, (1920, 1080))
+        for s in np.arange(fixes[0].stamp_s, fixes[-1].stamp_s, 1 / RATE_HZ)
     )
-    feed = Feed(expert.inputs)
+    feed = Preprocessor(expert.inputs)
     walk = views(Drive(interleave(ticks, fixes)), feed, road_map)
     seen = [(feed.sample(view), view.context) for _, view in walk]
     return [

@@ -16,16 +16,16 @@ import cv2
 import numpy as np
 import torch
 
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.playback import SENSORS, views
 from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.offline import SENSORS, views
+from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
-from driver_gaze_ros.networks.glance import blend
+from driver_gaze_ros.networks.glance.network import blend
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training import metrics
 
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 SHARPNESSES = (1.0, 1.25, 1.5, 2.0)
@@ -45,7 +45,7 @@ def main() -> None:
         [picture] = (data / "mean_frames").glob(f"{bag.notes['run']}.*")
         frame = Frame(0, cv2.imread(picture), cv2.COLOR_BGR2RGB).rgb(glance.inputs.frame_size)
         scene = glance.scene(torch.from_numpy(frame)[None, None])
-        truth, feed, samples = read_truth(bag, GRID), Feed(glance.context.inputs), []
+        truth, feed, samples = read_truth(bag, GRID), Preprocessor(glance.context.inputs), []
         for tick, view in views(bag.drive(SENSORS), feed, road_map, options.every):
             if (density := truth.map_at(truth.index_at(tick.stamp_s))) is not None:
                 samples.append(feed.sample(view) | {"truth": density})

@@ -13,21 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
+from driver_gaze_ros.core.frame import FrameInfo
+from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.drive import Gaze, GazeCode, Labels, Tick
+from driver_gaze_ros.drives.drive import Labels
+from driver_gaze_ros.drives.playback import MONITORED, answers
+from driver_gaze_ros.evaluation.inattention import Tally, summarise_monitor
 from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.monitor import Monitor
-from driver_gaze_ros.inference.monitor.attentiveness import WEIGHTS, cues
-from driver_gaze_ros.inference.monitor.looks import Habits, Prediction, directions
-from driver_gaze_ros.inference.monitor.monitor import THRESHOLD
-from driver_gaze_ros.inference.monitor.offline import MONITORED
-from driver_gaze_ros.inference.offline import answers
-from driver_gaze_ros.networks.catalog import find_model
+from driver_gaze_ros.inference.preprocessor import Preprocessor
+from driver_gaze_ros.monitor.attentiveness import WEIGHTS, cues
+from driver_gaze_ros.monitor.looks import Habits, PredictedPeaks, directions
+from driver_gaze_ros.monitor.monitor import THRESHOLD, Monitor
+from driver_gaze_ros.networks.catalog import find_model, without_frames
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.networks.parts import without_frames
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training.evaluation.inattention import Tally, summarise_monitor
 
 EVERY, FOLDS, GAZE_STEP_S = 8, 6, 1 / 60
 # A model, and the power that its density is raised to.
@@ -42,7 +41,7 @@ def frames(events):
             gaze.append(reading)
         elif isinstance(reading, Labels):
             labels = reading.values
-        elif isinstance(reading, Tick):
+        elif isinstance(reading, FrameInfo):
             yield reading.stamp_s, gaze, labels
             gaze = []
 
@@ -65,7 +64,7 @@ def span_cues(run, predicted):
     """A row for each span: whether it is attentive, then the mean of each cue."""
     habits, found, prediction = Habits(), defaultdict(list), None
     for stamp_s, gaze, labels in run:
-        prediction = Prediction(*predicted[stamp_s]) if stamp_s in predicted else prediction
+        prediction = PredictedPeaks(*predicted[stamp_s]) if stamp_s in predicted else prediction
         for sample in (each for each in gaze if each.code == GazeCode.SCENE):
             (direction,) = directions(prediction.camera, np.array([(sample.u, sample.v)]))
             look = habits.look(direction, False, prediction.peaks, GAZE_STEP_S)
@@ -114,7 +113,9 @@ def main():
             copy = replace(drive, events=iter(events))
             predicted[name] = {
                 frame.stamp_s: (outputs["density"], view.camera)
-                for frame, view, outputs in answers(copy, Feed(inputs), backend, road_map, EVERY)
+                for frame, view, outputs in answers(
+                    copy, Preprocessor(inputs), backend, road_map, EVERY
+                )
             }
         run = list(frames(events))
         spans.append(span_cues(run, predicted["glance"]))

@@ -8,10 +8,10 @@ import time
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention
-from driver_gaze_ros.training import metrics
 
 
 def measure(network: Network) -> str:

@@ -12,9 +12,9 @@ import torch
 import typer
 
 from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.invariance import density, peak_drifts
 from driver_gaze_ros.training.stills import TRUTH_SIZE, read_stills
 

@@ -21,20 +21,18 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.drives import topics
-from driver_gaze_ros.drives.messages import stamp_of
+from driver_gaze_ros.bench.stopwatch import RATE_HZ
+from driver_gaze_ros.bringup.graph import RESTART_DELAY_S, describe
+from driver_gaze_ros.bringup.supervisor import Supervisor
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.messages import names, topics
+from driver_gaze_ros.messages.conversions import image_message, time_message
+from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
-from driver_gaze_ros.networks.glance import Glance
-from driver_gaze_ros.nodes import names
+from driver_gaze_ros.networks.glance.network import Glance
 from driver_gaze_ros.nodes.environment import isolate
 from driver_gaze_ros.nodes.executor import LeanExecutor
-from driver_gaze_ros.nodes.graph import describe
-from driver_gaze_ros.nodes.process import RESTART_DELAY_S
 from driver_gaze_ros.nodes.runtime import listening
-from driver_gaze_ros.nodes.stopwatch import RATE_HZ
-from driver_gaze_ros.nodes.supervisor import Supervisor
-from driver_gaze_ros.nodes.wire import image_message, time_message
 
 REPORTS = 10
 PATIENCE_S = 0.5

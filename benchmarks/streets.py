@@ -19,7 +19,7 @@ import shapely
 from rich.console import Console
 from rich.table import Table
 
-from driver_gaze_ros.context import Fix, PatchStyle
+from driver_gaze_ros.core.context import Fix, PatchStyle
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.streets.build import build_map
 from driver_gaze_ros.streets.geometry import as_points

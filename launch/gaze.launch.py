@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from driver_gaze_ros.nodes.graph import ARGUMENTS
-from driver_gaze_ros.nodes.launch_description import launch_description
+from driver_gaze_ros.bringup.graph import ARGUMENTS
+from driver_gaze_ros.bringup.launch_description import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -61,7 +61,7 @@ def test_the_wheel_predicts_outside_the_checkout(installed, tmp_path):
     prefix, site = installed
     cv2.imwrite(tmp_path / "grey.png", np.full((90, 160), 128, np.uint8))
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
-    where = "from driver_gaze_ros.paths import share_dir; print(share_dir())"
+    where = "from driver_gaze_ros.core.files import share_dir; print(share_dir())"
     assert subprocess.check_output([sys.executable, "-c", where], **options).startswith(str(prefix))
     subprocess.run([prefix / "bin/driver-gaze", "predict", "grey.png", "-o", "out"], **options)
     assert len((tmp_path / "out/attention.csv").read_text().splitlines()) == 2

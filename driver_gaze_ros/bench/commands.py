@@ -11,8 +11,8 @@ from typing import Any
 
 from driver_gaze_ros.bench import inputs
 from driver_gaze_ros.bench.inputs import RATE_HZ, Inputs
-from driver_gaze_ros.context import PatchStyle
-from driver_gaze_ros.errors import DriverGazeError
+from driver_gaze_ros.core.context import PatchStyle
+from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.networks import header
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.patches import PatchPainter

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import cv2
 
 from driver_gaze_ros.bench.inputs import camera_frames
-from driver_gaze_ros.drives import topics
+from driver_gaze_ros.bringup.graph import describe
+from driver_gaze_ros.core.files import SAFE_IMPORTS
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.inference.backends import load_backend
+from driver_gaze_ros.messages import topics
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.nodes.environment import isolate, tuning
-from driver_gaze_ros.nodes.graph import describe
-from driver_gaze_ros.paths import SAFE_IMPORTS
 
 
 class Case(NamedTuple):
@@ -53,7 +53,8 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
     from sensor_msgs.msg import CompressedImage
     from std_msgs.msg import Header
 
-    from driver_gaze_ros.nodes import stopwatch, wire
+    from driver_gaze_ros.bench import stopwatch
+    from driver_gaze_ros.messages import conversions
 
     if case.stock_dds:
         for name in [name for name in os.environ if name.endswith("_PROFILES_FILE")]:
@@ -61,7 +62,7 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
     frames = [
         CompressedImage(format="jpeg", data=array("B", cv2.imencode(".jpg", bgr)[1].tobytes()))
         if case.compressed
-        else wire.image_message(Header(), bgr, "bgr8")
+        else conversions.image_message(Header(), bgr, "bgr8")
         for bgr in camera_frames(seed, (case.width, case.height), 5)
     ]
     topic = topics.NAMES["image"] + topics.COMPRESSED * case.compressed

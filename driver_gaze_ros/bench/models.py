@@ -18,13 +18,13 @@ import cv2
 import numpy as np
 
 from driver_gaze_ros.bench.stand_ins import checkpoint_for, segmenter_in
-from driver_gaze_ros.drives.drive import LabelledFrame
+from driver_gaze_ros.core.frame import LabelledFrame
 from driver_gaze_ros.inference.backends import Backend, load_backend
 from driver_gaze_ros.inference.backends.backend import KINDS, BackendError
 from driver_gaze_ros.inference.backends.choice import gpu_count, has_tensorrt
-from driver_gaze_ros.inference.backends.probe import probe
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.self_check import difference
-from driver_gaze_ros.inference.feed import Feed
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, read_header
 
 MODELS = ("glance", "scout_plus", "multi_branch_ra")
@@ -41,7 +41,7 @@ class _Entrant:
 
     def __init__(self, backend: Backend, inputs: Inputs, pictures: np.ndarray) -> None:
         self.backend, self.times_ms = backend, list[float]()
-        self._feed = Feed(inputs, None, backend)
+        self._feed = Preprocessor(inputs, None, backend)
         self._pictures, self._count = pictures, 0
         self._labels = cv2.imencode(".png", pictures[0, ::4, ::4, 0] // 16)[1].ravel()
         self._step()
@@ -64,7 +64,7 @@ class _Entrant:
 def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[str, Any]]:
     """A row for each model, device and backend. With no `device`, the CPU and any GPU."""
     devices = [device] if device else ["cpu", "cuda"] if gpu_count() else ["cpu"]
-    pictures = probe(_CAMERA, _SEED)["clip"]
+    pictures = dummy_input(_CAMERA, _SEED)["clip"]
     for model in models:
         with TemporaryDirectory() as folder:
             checkpoint = checkpoint_for(model, Path(folder))
@@ -106,7 +106,7 @@ def _backends(checkpoint: Path, device: str) -> Iterator[Backend]:
 
 
 def _rows(model: str, inputs: Inputs, entrants: Sequence[_Entrant]) -> Iterator[dict[str, Any]]:
-    sample = probe(inputs, _SEED)
+    sample = dummy_input(inputs, _SEED)
     densities = [entrant.backend(sample)["density"] for entrant in entrants]
     for entrant, density in zip(entrants, densities, strict=True):
         backend, ms = entrant.backend, median(entrant.times_ms)

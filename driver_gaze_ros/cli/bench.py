@@ -46,7 +46,7 @@ def bench(
 ) -> None:
     """Time the models, the commands and the live graph, each beside a baseline."""
     from driver_gaze_ros.bench import commands, live, models
-    from driver_gaze_ros.outputs import staged
+    from driver_gaze_ros.core.outputs import staged
 
     measures = {
         Part.MODELS: lambda: models.measure(model or models.MODELS, device),

@@ -8,7 +8,7 @@ import typer
 
 from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import app, console, progress_bar
-from driver_gaze_ros.errors import InputError, SettingError
+from driver_gaze_ros.core.errors import InputError, SettingError
 
 if TYPE_CHECKING:
     from driver_gaze_ros.drives.datasets.batch import Job

@@ -7,7 +7,7 @@ import typer
 
 from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import app, console, progress_bar
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 
 
 @app.command()
@@ -25,9 +25,9 @@ def demo(
     force: shared.Force = False,
 ) -> None:
     """Run the live graph on a drive, synthetic by default, and record a dashboard video."""
+    from driver_gaze_ros.bringup.supervisor import require_ros
+    from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.networks.catalog import find_model
-    from driver_gaze_ros.nodes.supervisor import require_ros
-    from driver_gaze_ros.outputs import staged
 
     require_ros()
     find_model(model)
@@ -57,11 +57,11 @@ def _record(bag_path: Path, map_path: Path | None, model: str, video: Path) -> i
     from driver_gaze_ros.nodes.environment import isolate
 
     isolate()
+    from driver_gaze_ros.bringup.graph import describe
+    from driver_gaze_ros.demo.dashboard import Dashboard
+    from driver_gaze_ros.demo.recorder import record
     from driver_gaze_ros.drives.bag_reader import Bag
     from driver_gaze_ros.drives.generated import SYNTHETIC
-    from driver_gaze_ros.nodes.dashboard import Dashboard
-    from driver_gaze_ros.nodes.graph import describe
-    from driver_gaze_ros.nodes.recorder import record
     from driver_gaze_ros.streets.load import load_map
 
     bag = Bag(bag_path)

@@ -16,8 +16,8 @@ def doctor(
     seconds: Annotated[float, typer.Option(min=1, max=60, help="How long to listen.")] = 6.0,
 ) -> None:
     """Say what is wrong with a set-up, and the mend. Give it the arguments of your launch."""
-    from driver_gaze_ros.nodes.doctor.examine import examine
-    from driver_gaze_ros.nodes.doctor.finding import Level
+    from driver_gaze_ros.bringup.doctor.examine import examine
+    from driver_gaze_ros.bringup.doctor.finding import Level
 
     levels = set()
     for level, check, text in examine(by_name(arguments), seconds):

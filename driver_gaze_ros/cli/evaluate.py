@@ -12,7 +12,7 @@ from rich.console import Console
 
 from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import TrafficSide, app, console, progress_bar
-from driver_gaze_ros.errors import OutputError, SettingError
+from driver_gaze_ros.core.errors import OutputError, SettingError
 
 _SMALLEST_GRID, _LARGEST_GRID = 8, 4096
 
@@ -62,8 +62,8 @@ def evaluate(
     if html_path and not find_spec("matplotlib"):
         raise SettingError("--html needs Matplotlib. In the repository: pip install -e '.[train]'")
 
-    from driver_gaze_ros.outputs import staged
-    from driver_gaze_ros.training.evaluation.plan import Protocol, make_plan
+    from driver_gaze_ros.core.outputs import staged
+    from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 
     rig = shared.rig(fov, straight_ahead, traffic_side)
     road_map = None if no_gps else map_path
@@ -77,7 +77,7 @@ def evaluate(
             path and drafts.enter_context(staged(path, force=force))
             for path in (json_path, html_path)
         )
-        from driver_gaze_ros.training.evaluation import results, table
+        from driver_gaze_ros.evaluation import results, table
 
         with progress_bar() as bar:
             task = bar.add_task("Scoring", total=frames)
@@ -86,7 +86,7 @@ def evaluate(
         if json_draft:
             json_draft.write_text(json.dumps(result.document, indent=2) + "\n")
         if html_draft:
-            from driver_gaze_ros.training.evaluation.page import page
+            from driver_gaze_ros.evaluation.page import page
 
             html_draft.write_text(page(result), encoding="utf-8")
     for path in filter(None, (json_path, html_path)):

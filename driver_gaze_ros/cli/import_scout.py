@@ -7,7 +7,7 @@ import typer
 
 from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import app, console
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 
 
 @app.command()
@@ -21,9 +21,9 @@ def import_scout(
     """Convert a model that the SCOUT+ authors published, for `model:=` and `--model`."""
     config = _read_config(folder / "config.yaml")
 
+    from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.networks.checkpoint import save_checkpoint
     from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network
-    from driver_gaze_ros.outputs import staged
 
     weights = find_weights(folder, config)
     with staged(output, force=force) as draft:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from driver_gaze_ros.cli.app import app
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 
 LaunchArguments = Annotated[list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...")]
 
@@ -21,8 +21,8 @@ def launch(
     ] = False,
 ) -> None:
     """Start the live graph, as `ros2 launch` would. With bag:=BAG, replay that bag into it."""
-    from driver_gaze_ros.nodes.graph import ARGUMENTS, REPLAY_ARGUMENTS, describe
-    from driver_gaze_ros.nodes.supervisor import Supervisor
+    from driver_gaze_ros.bringup.graph import ARGUMENTS, REPLAY_ARGUMENTS, describe
+    from driver_gaze_ros.bringup.supervisor import Supervisor
 
     if show_args:
         for name, description in (ARGUMENTS | REPLAY_ARGUMENTS).items():

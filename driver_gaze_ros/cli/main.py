@@ -10,7 +10,7 @@ from typer.main import get_group
 
 from driver_gaze_ros import cli
 from driver_gaze_ros.cli.app import app, console
-from driver_gaze_ros.errors import DriverGazeError, SeveralTopicsError
+from driver_gaze_ros.core.errors import DriverGazeError, SeveralTopicsError
 
 for module in iter_modules(cli.__path__):  # each adds its command to the app
     import_module(f"{cli.__name__}.{module.name}")
@@ -35,7 +35,7 @@ def main() -> None:
         app(prog_name="driver-gaze")
     except (DriverGazeError, OSError) as error:
         if isinstance(error, SeveralTopicsError) and sys.argv[1] != "launch":
-            error.mend = _how_to_choose(error.role, command=sys.argv[1])
+            error.advice = _how_to_choose(error.role, command=sys.argv[1])
         console.print(f"Error: {error}", style="red")
         sys.exit(1)
     finally:

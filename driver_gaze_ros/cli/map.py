@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from driver_gaze_ros.cli.app import Force, app, console
-from driver_gaze_ros.errors import SettingError
-from driver_gaze_ros.outputs import staged
+from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.core.outputs import staged
 
 if TYPE_CHECKING:
     from driver_gaze_ros.streets.road_map import RoadMap

@@ -40,17 +40,15 @@ def predict(
     force: shared.Force = False,
 ) -> None:
     """Predict attention for every frame of a recording, without ROS."""
-    from driver_gaze_ros.drives.ahead import ahead
-    from driver_gaze_ros.drives.gps_check import with_gps_check
+    from driver_gaze_ros.core.outputs import staged
+    from driver_gaze_ros.core.workers import prefetch
+    from driver_gaze_ros.drives.playback import answers, with_gps_check
     from driver_gaze_ros.drives.results import write_results
     from driver_gaze_ros.drives.sources import open_drive
     from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.feed import Feed
-    from driver_gaze_ros.inference.offline import answers
-    from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.inference.preprocessor import Preprocessor
+    from driver_gaze_ros.networks.catalog import find_model, without_frames
     from driver_gaze_ros.networks.header import read_header
-    from driver_gaze_ros.networks.parts import without_frames
-    from driver_gaze_ros.outputs import staged
     from driver_gaze_ros.streets.load import load_map
 
     checkpoint = find_model(model)
@@ -62,9 +60,9 @@ def predict(
         checkpoint = without_frames(checkpoint)
     with staged(output, force=force) as draft:
         served = load_backend(checkpoint, backend, device)
-        feed = Feed(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served)
+        feed = Preprocessor(read_header(checkpoint).inputs.with_segmenter(segmenter), rig, served)
         stream = answers(with_gps_check(drive, road_map), feed, served, road_map)
         with progress_bar() as bar:
-            tracked = bar.track(ahead(stream), drive.frame_count, description="Predicting")
+            tracked = bar.track(prefetch(stream), drive.frame_count, description="Predicting")
             write_results(tracked, draft, save_maps=save_maps)
     console.print(f"Wrote {output}")

@@ -17,11 +17,11 @@ def prepare(
 ) -> None:
     """Compile and check a model ahead of a drive, so that the launch starts at once."""
     from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.feed import Feed
+    from driver_gaze_ros.inference.preprocessor import Preprocessor
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.header import read_header
 
     checkpoint = find_model(model)
     ready = load_backend(checkpoint, backend, device, rebuild=force)
-    Feed(read_header(checkpoint).inputs, backend=ready)  # which compiles any segmenter
+    Preprocessor(read_header(checkpoint).inputs, backend=ready)  # which compiles any segmenter
     console.print(f"{model} is ready: {ready.name} in {ready.precision} on {ready.device}.")

@@ -31,19 +31,17 @@ def report(
     force: shared.Force = False,
 ) -> None:
     """Write one self-contained page about a drive: its route, timeline, events and gaze."""
+    from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.drives.bag_reader import Bag
-    from driver_gaze_ros.drives.gps_check import with_gps_check
+    from driver_gaze_ros.drives.playback import monitored, with_gps_check
     from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.feed import Feed
-    from driver_gaze_ros.inference.monitor.offline import monitored
-    from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.inference.preprocessor import Preprocessor
+    from driver_gaze_ros.networks.catalog import find_model, without_frames
     from driver_gaze_ros.networks.header import read_header
-    from driver_gaze_ros.networks.parts import without_frames
-    from driver_gaze_ros.outputs import staged
+    from driver_gaze_ros.report.drive_log import log_drive
+    from driver_gaze_ros.report.page import page
+    from driver_gaze_ros.report.provenance import Sources
     from driver_gaze_ros.streets.load import load_map
-    from driver_gaze_ros.training.report.journal import keep_journal
-    from driver_gaze_ros.training.report.page import page
-    from driver_gaze_ros.training.report.provenance import Sources
 
     asked = find_model(model)
     rig = shared.rig(fov, straight_ahead, traffic_side)
@@ -57,9 +55,9 @@ def report(
     with staged(output, force=force) as draft:
         road_map = load_map(map_path) if map_path else None
         served = load_backend(checkpoint, backend, device)
-        feed = Feed(header.inputs, rig, served)
+        feed = Preprocessor(header.inputs, rig, served)
         steps = monitored(with_gps_check(drive, road_map), feed, served, road_map, every)
         with progress_bar() as bar:
-            journal = keep_journal(bar.track(steps, count, description="Monitoring"), count)
+            journal = log_drive(bar.track(steps, count, description="Monitoring"), count)
         draft.write_text(page(journal, sources, road_map), encoding="utf-8")
     console.print(f"Wrote {output}")

@@ -23,9 +23,9 @@ def sharpen(
     force: shared.Force = False,
 ) -> None:
     """Join a model and Reinforced Attention, whose point then masks the model's map."""
+    from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.reinforced.join import join
-    from driver_gaze_ros.outputs import staged
 
     with staged(output, force=force) as draft:
         join(find_model(model), find_model(attention), draft, sigma, floor)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from driver_gaze_ros.cli.app import Force, app, console
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 
 _TRAIN_EXTRA = ("lightning", "pydantic", "tensorboard")
 

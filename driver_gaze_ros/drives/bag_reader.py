@@ -9,43 +9,57 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zstandard
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
-from driver_gaze_ros.drives import messages
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import Frame, FrameInfo, LabelledFrame
+from driver_gaze_ros.core.limits import MAX_RECORD_BYTES, check_image_size
 from driver_gaze_ros.drives.drive import (
     ClassMap,
     Drive,
     Event,
-    LabelledFrame,
+    Fixations,
+    Labels,
     Reading,
-    Tick,
     TruthMap,
     is_bag,
 )
-from driver_gaze_ros.drives.images import ImageReader
 from driver_gaze_ros.drives.storage.folder import find_parts, read_metadata
 from driver_gaze_ros.drives.storage.part import Part
 from driver_gaze_ros.drives.storage.records import Counts, Message
-from driver_gaze_ros.drives.topics import find_annotations, find_topics
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.limits import MAX_RECORD_BYTES, check_image_size
+from driver_gaze_ros.messages import sensors
+from driver_gaze_ros.messages.images import ImageReader
+from driver_gaze_ros.messages.topics import find_annotations, find_topics
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
 _MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
+
+
+def _to_labels(message: Any, stamp_s: float) -> Labels:
+    """From a DiagnosticArray."""
+    return Labels(stamp_s, {v.key: v.value for status in message.status for v in status.values})
+
+
+def _to_fixations(message: Any, stamp_s: float) -> Fixations:
+    """From a PointCloud2 whose points begin with x and y as float32."""
+    rows = np.frombuffer(message.data, "<f4").reshape(-1, message.point_step // 4)
+    return Fixations(stamp_s, rows[:, :2].astype(float))
+
+
 _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
-    "camera_info": lambda message, _: messages.to_camera(message),
-    "fix": messages.to_fix,
-    "velocity": messages.to_velocity,
-    "gaze": messages.to_gaze,
-    "labels": messages.to_labels,
-    "fixations": messages.to_fixations,
+    "camera_info": lambda message, _: sensors.to_camera(message),
+    "fix": sensors.to_fix,
+    "velocity": sensors.to_velocity,
+    "gaze": sensors.to_gaze,
+    "labels": _to_labels,
+    "fixations": _to_fixations,
     "truth_map": lambda message, stamp_s: TruthMap(stamp_s, message.data),
     "classes": lambda message, stamp_s: ClassMap(stamp_s, message.data),
 }
@@ -130,7 +144,7 @@ class Bag:
                 yield message.time_ns * 1e-9, role, _cdr(message)
 
     def drive(self, roles: Collection[str] | None = None, *, pixels: bool = True) -> Drive:
-        """A `Tick` stands for each frame if the bag has no images, or without `pixels`.
+        """A `FrameInfo` stands for each frame if the bag has no images, or without `pixels`.
 
         Frames come with their class labels, if the bag has any.
         """
@@ -159,10 +173,10 @@ class Bag:
             arrival_s = stored.time_ns * 1e-9
             try:
                 message = _deserialise(stored)
-                stamp_s = messages.stamp_of(message) or arrival_s
+                stamp_s = sensors.stamp_of(message) or arrival_s
                 if role == "image" and not pixels:
                     size = size or read_image(message, stamp_s).size  # only the first is decoded
-                    readings: list[Reading | None] = [Tick(stamp_s, size)]
+                    readings: list[Reading | None] = [FrameInfo(stamp_s, size)]
                 else:
                     readings = [readers[role](message, stamp_s)]
                 if role == self.frame_role == "camera_info":
@@ -206,12 +220,12 @@ def _deserialise(message: Message) -> Any:
         raise InputError(f"A message on {topic.name} is not a whole {topic.type}.") from error
 
 
-def _tick(camera_info: Any, stamp_s: float) -> Tick:
+def _tick(camera_info: Any, stamp_s: float) -> FrameInfo:
     size = camera_info.width, camera_info.height
     if not min(size):
         raise InputError("The bag has no images, and its CameraInfo gives no size for them.")
     check_image_size(*size, "The CameraInfo's image")
-    return Tick(stamp_s, size)
+    return FrameInfo(stamp_s, size)
 
 
 def _labelled(events: Iterator[Event]) -> Iterator[Event]:

@@ -10,23 +10,15 @@ import numpy as np
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
-from driver_gaze_ros.drives.drive import (
-    ClassMap,
-    Drive,
-    Fixations,
-    Gaze,
-    Labels,
-    Reading,
-    Tick,
-    TruthMap,
-)
-from driver_gaze_ros.drives.messages import camera_fields, split_stamp
-from driver_gaze_ros.drives.topics import usual_name
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.outputs import staged
+from driver_gaze_ros.drives.drive import ClassMap, Drive, Fixations, Labels, Reading, TruthMap
+from driver_gaze_ros.messages.sensors import camera_fields, split_stamp
+from driver_gaze_ros.messages.topics import usual_name
 
 CAMERA_FRAME = "driver_gaze_camera"
 GPS_FRAME = "driver_gaze_gps"
@@ -39,7 +31,7 @@ def write_bag(
 ) -> None:
     """Write all of the drive or nothing, with images as JPEG, under the usual topic names.
 
-    A `Tick` leaves no message: the CameraInfo before it marks the frame.
+    A `FrameInfo` leaves no message: the CameraInfo before it marks the frame.
     """
     with (
         staged(path, force=force) as draft,
@@ -49,9 +41,9 @@ def write_bag(
             writer.set_custom_data(NOTE_PREFIX + key, value)
         connections: dict[str, Connection] = {}
         for arrival_s, reading in drive.events:
-            if isinstance(reading, Frame | Tick):
+            if isinstance(reading, Frame | FrameInfo):
                 on_frame()
-            if isinstance(reading, Tick):
+            if isinstance(reading, FrameInfo):
                 continue
             role, message = _message(reading, getattr(reading, "stamp_s", arrival_s))
             kind = message.__msgtype__

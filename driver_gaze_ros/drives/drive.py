@@ -3,51 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
 from heapq import merge
 from operator import itemgetter
 from pathlib import Path
 
-from driver_gaze_ros.context import Fix, Floats, Pixels, Velocity
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.gaze import Gaze
 
 UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
 # Not hidden, like the "._" twins that macOS leaves on memory cards.
 BAG_FILE = re.compile(r"(?i)[^.].*\.(?P<format>mcap|db3|bag)(?:\.active|(?P<zstd>\.zstd?))?")
-
-
-class GazeCode(IntEnum):
-    SCENE = 0
-    MIRROR = 1
-    CABIN = 2
-    BLINK_OR_SACCADE = 3
-    LOST = 4
-
-
-@dataclass(frozen=True)
-class Gaze:
-    """Measured gaze in camera pixels, which are NaN where unknown. `code` is a `GazeCode`."""
-
-    stamp_s: float
-    u: float
-    v: float
-    code: int = 0
-
-
-@dataclass(frozen=True)
-class Tick:
-    """A frame without its pixels. `size` is its width and height."""
-
-    stamp_s: float
-    size: tuple[int, int]
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledFrame(Frame):
-    """A frame with a grey PNG of each pixel's Cityscapes train id."""
-
-    classes_png: Pixels = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -82,7 +49,7 @@ class ClassMap:
     png: Pixels
 
 
-Stamped = Frame | Tick | Fix | Velocity | Gaze | Labels | Fixations | TruthMap | ClassMap
+Stamped = Frame | FrameInfo | Fix | Velocity | Gaze | Labels | Fixations | TruthMap | ClassMap
 Reading = Stamped | Camera
 Event = tuple[float, Reading]  # with the time at which it arrived
 
@@ -94,7 +61,7 @@ class Drive:
     events: Iterator[Event]
     frame_count: int | None = None
     notes: dict[str, str] = field(default_factory=dict)
-    has_pixels: bool = True  # or else its frames are `Tick`s
+    has_pixels: bool = True  # or else its frames are `FrameInfo`s
 
 
 def is_bag(path: Path) -> bool:
@@ -113,6 +80,6 @@ def interleave(
     """Merge streams by stamp. On a tie the frame comes last, so that it sees the others."""
     streams = [((item.stamp_s, item) for item in stream) for stream in (*sensors, frames)]
     for stamp_s, reading in merge(*streams, key=itemgetter(0)):
-        if camera and isinstance(reading, Frame | Tick):
+        if camera and isinstance(reading, Frame | FrameInfo):
             yield stamp_s, camera
         yield stamp_s, reading

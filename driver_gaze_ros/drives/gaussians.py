@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 
 _FAR = 8  # deviations; farther tails would be subnormal floats, which CPUs multiply slowly
 

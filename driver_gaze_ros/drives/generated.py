@@ -5,12 +5,13 @@ from pathlib import Path
 
 import cv2
 
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.frame import Frame
+from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import ClassMap, Drive, Gaze, interleave
+from driver_gaze_ros.drives.drive import ClassMap, Drive, interleave
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.outputs import staged
 
 SYNTHETIC = "synthetic"
 

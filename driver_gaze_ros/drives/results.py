@@ -9,14 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from driver_gaze_ros.drives.drive import Tick
+from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
 from driver_gaze_ros.drives.video import VideoWriter
 from driver_gaze_ros.inference.backends import Outputs
-from driver_gaze_ros.inference.feed import View
-from driver_gaze_ros.inference.frame import Frame, at_most
-from driver_gaze_ros.inference.peaks import MAX_POINTS, find_peaks
-from driver_gaze_ros.inference.pictures import SALIENCY_WIDTH_PX, overlay_image, saliency_image
-from driver_gaze_ros.inference.trail import find_trail
+from driver_gaze_ros.inference.drawing import SALIENCY_WIDTH_PX, overlay_image, saliency_image
+from driver_gaze_ros.inference.points import MAX_POINTS, find_glimpses, find_peaks
+from driver_gaze_ros.inference.preprocessor import FrameState
 
 _POINT_COLUMNS = [
     f"{name}{rank if rank > 1 else ''}"
@@ -27,7 +25,10 @@ _RA_COLUMNS = ("ra_u", "ra_v")
 
 
 def write_results(
-    answers: Iterable[tuple[Frame | Tick, View, Outputs]], folder: Path, *, save_maps: bool
+    answers: Iterable[tuple[Frame | FrameInfo, FrameState, Outputs]],
+    folder: Path,
+    *,
+    save_maps: bool,
 ) -> None:
     """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a lone picture) and `maps/`."""
     answers = iter(answers)
@@ -45,10 +46,10 @@ def write_results(
             peaks = find_peaks(density, frame.size)
             cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))
             points = dict(zip(_POINT_COLUMNS, cells, strict=False))
-            if len(trail := find_trail(outputs, frame.size)):
+            if len(trail := find_glimpses(outputs, frame.size)):
                 points |= zip(_RA_COLUMNS, (f"{x:.1f}" for x in trail[-1, :2]), strict=True)
             table.writerow({"frame": index, "time": f"{frame.stamp_s:.6f}", **points})
-            if isinstance(frame, Tick):  # a drive without video is drawn on grey
+            if isinstance(frame, FrameInfo):  # a drive without video is drawn on grey
                 frame = Frame(frame.stamp_s, np.full((*frame.size[::-1], 3), 64, np.uint8))
             overlay = overlay_image(frame, density, peaks, trail=trail)
             if len(opening) == 1:

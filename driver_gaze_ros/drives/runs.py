@@ -1,8 +1,9 @@
-"""Runs as users number them: 47, or 1-34."""
+"""Naming many runs at once: ranges such as 1-34, and a map for each bag."""
 
 import re
+from pathlib import Path
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import MapError, SettingError
 
 MAX_RUNS = 100_000
 
@@ -18,3 +19,10 @@ def run_range(text: str) -> range | None:
             f"and span {MAX_RUNS:,} at most."
         )
     return numbers
+
+
+def map_for(bag: Path, pattern: Path, option: str) -> Path:
+    """`{bag}` in the `pattern`, which the user gave as `option`, stands for each bag's path."""
+    if not (path := Path(str(pattern).replace("{bag}", str(bag)))).is_file():
+        raise MapError(f"There is no map at {path}. Check {option}.")
+    return path

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import cv2
 
-from driver_gaze_ros.drives.ahead import ahead
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.errors import InputError, SettingError
+from driver_gaze_ros.core.frame import Frame
+from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
-from driver_gaze_ros.drives.images import decode_picture
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.drives.video import Video
-from driver_gaze_ros.errors import InputError, SettingError
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.messages.images import decode_image
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 PICTURE_RATE_HZ = 25.0
@@ -54,7 +54,7 @@ def open_drive(
     frames = read_frames(start_s, rate_hz)
     first = next(frames)
     camera = Camera.from_fov(first.size, fov_deg) if fov_deg else None
-    return Drive(interleave(chain([first], ahead(frames)), fixes, camera=camera), count)
+    return Drive(interleave(chain([first], prefetch(frames)), fixes, camera=camera), count)
 
 
 def _footage(path: Path) -> tuple[int | None, Callable[[float, float | None], Iterator[Frame]]]:
@@ -73,7 +73,7 @@ def _footage(path: Path) -> tuple[int | None, Callable[[float, float | None], It
     def frames(start_s: float, rate_hz: float | None) -> Iterator[Frame]:
         for index, file in enumerate(files):
             stamp_s = start_s + index / (rate_hz or PICTURE_RATE_HZ)
-            yield Frame(stamp_s, decode_picture(file.read_bytes(), str(file)), cv2.COLOR_BGR2RGB)
+            yield Frame(stamp_s, decode_image(file.read_bytes(), str(file)), cv2.COLOR_BGR2RGB)
 
     return len(files), frames
 

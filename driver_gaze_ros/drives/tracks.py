@@ -13,9 +13,9 @@ from statistics import median
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from driver_gaze_ros.context import Fix
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.limits import MAX_TRACK_FIXES, MAX_TRACK_MB
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.limits import MAX_TRACK_FIXES, MAX_TRACK_MB
 
 MAX_TITLE_LINES = 50
 

@@ -9,12 +9,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import FrameInfo
+from driver_gaze_ros.core.gaze import Gaze, on_scene
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.drive import Fixations, Gaze, GazeCode, Labels, Tick, TruthMap
+from driver_gaze_ros.drives.drive import Fixations, Labels, TruthMap
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.drives.images import decode_picture
-from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.messages.images import decode_image
 
 Density = NDArray[np.float32]
 Size = tuple[int, int]
@@ -60,9 +62,9 @@ def read_truth(bag: Bag, grid: Size) -> Truth:
     found: dict[type, list[Any]] = defaultdict(list)
     for _, reading in bag.drive((bag.frame_role, role, "labels"), pixels=False).events:
         found[type(reading)].append(reading)
-    if not found[Tick]:
+    if not found[FrameInfo]:
         bag.require("image")
-    stamps_s, size = _stamps_s(found[Tick]), found[Tick][0].size
+    stamps_s, size = _stamps_s(found[FrameInfo]), found[FrameInfo][0].size
 
     if role == "truth_map":
         draw = _per_frame(found[TruthMap], lambda item: _resample(item, grid))
@@ -75,11 +77,6 @@ def read_truth(bag: Bag, grid: Size) -> Truth:
     in_force = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
     source = bag.notes.get("truth") or bag.notes.get("source") or role
     return Truth(source, stamps_s, draw, [values[i] for i in in_force])
-
-
-def on_scene(gaze: Gaze) -> bool:
-    """Whether a sample counts as truth."""
-    return gaze.code <= GazeCode.MIRROR and bool(np.isfinite(gaze.u + gaze.v))
 
 
 def _from_gaze(gaze: list[Gaze], size: Size, grid: Size) -> Callable[[float], Density | None]:
@@ -114,7 +111,7 @@ def _blur(points: Floats, size: Size, grid: Size) -> Density | None:
 
 
 def _resample(stored: TruthMap, grid: Size) -> Density | None:
-    grey = decode_picture(stored.png, f"The truth map stamped {stored.stamp_s:.3f}")[..., 0]
+    grey = decode_image(stored.png, f"The truth map stamped {stored.stamp_s:.3f}")[..., 0]
     method = cv2.INTER_AREA if grid[0] < grey.shape[1] else cv2.INTER_LINEAR
     density = np.asarray(cv2.resize(np.float32(1) * grey, grid, interpolation=method), np.float32)
     return density / density.sum() if density.any() else None

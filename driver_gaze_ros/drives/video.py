@@ -12,11 +12,10 @@ import av
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Pixels
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.resize import shrink
-from driver_gaze_ros.limits import MAX_IMAGE_PIXELS, check_image_size
+from driver_gaze_ros.core.context import Pixels
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import Frame, downsample
+from driver_gaze_ros.core.limits import MAX_IMAGE_PIXELS, check_image_size
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class Video:
             stored = np.asarray(picture.to_ndarray(format="bgr24"), np.uint8)
             pixels = np.rot90(stored, round(picture.rotation / 90))
             if size and size != (pixels.shape[1], pixels.shape[0]):
-                pixels = shrink(pixels, size)
+                pixels = downsample(pixels, size)
             yield Frame(start_s + (time_s - first_s), pixels, cv2.COLOR_BGR2RGB)
         if first_s is None:
             raise InputError(f"No frame of {self.path} can be decoded. Is the file whole?")

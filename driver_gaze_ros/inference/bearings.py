@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from driver_gaze_ros.context import Context, Floats
-from driver_gaze_ros.inference.camera import Camera, rescale
+from driver_gaze_ros.core.camera import Camera, rescale
+from driver_gaze_ros.core.context import Context, Floats
 
 _STEP_S = 0.19  # frames that are closer than this say the same
 _MEMORY = 600  # observations: two minutes of straight driving

@@ -8,18 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Pixels
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.context import Pixels
+from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.frame import downsample
 from driver_gaze_ros.inference.backends import Backend, load_backend
-from driver_gaze_ros.inference.resize import shrink
-from driver_gaze_ros.networks.header import CLASSES
-from driver_gaze_ros.networks.parts import keep_checkpoint
+from driver_gaze_ros.networks.header import CLASSES, cache_checkpoint
 
 
 def label_scores(png: Pixels, size_px: int) -> Pixels:
     """A PNG of train ids → each class's share of each cell (size_px, size_px, CLASSES), of 255."""
     one_hot = 255 * np.eye(256, CLASSES, dtype=np.uint8)
-    return shrink(one_hot.take(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE), 0), (size_px, size_px))  # type: ignore[arg-type]
+    return downsample(one_hot.take(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE), 0), (size_px, size_px))  # type: ignore[arg-type]
 
 
 def load_segmenter(
@@ -73,4 +72,4 @@ def _as_checkpoint(name: str, size_px: int) -> Path:
     )
     network = Segmenter(json.loads(model.config.to_json_string()), size_px, mean, deviation)
     network.model.load_state_dict(model.state_dict())
-    return keep_checkpoint("segmenter", serialise(network, {}))
+    return cache_checkpoint("segmenter", serialise(network, {}))

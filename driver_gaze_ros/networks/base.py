@@ -1,15 +1,15 @@
 """What every network has in common."""
 
 import inspect
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import nn
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.networks.header import Inputs
-from driver_gaze_ros.networks.swapping import swap
 
 Losses = dict[str, torch.Tensor]
 
@@ -43,13 +43,13 @@ class Network(nn.Module):
         """All that serving needs: `log_density`, and whatever else the network has to tell."""
         return {"log_density": self(**inputs)}
 
-    def fast_form(self, device: str) -> "Network":
+    def optimised_for_inference(self, device: str) -> "Network":
         """The same `outputs` for a batch of one, by less arithmetic on a "cpu" or "cuda" device.
 
         It may take this network apart, and cannot be trained or saved. The "cuda" form must bear
         fp16 autocast and graph capture, so it makes no tensor from Python values while it runs.
         """
-        swap(self, Network, lambda part: part.fast_form(device))
+        swap(self, Network, lambda part: part.optimised_for_inference(device))
         if device == "cuda":  # kernels in the order that tensor cores read
             nn.utils.convert_conv2d_weight_memory_format(self, torch.channels_last)
             nn.utils.convert_conv3d_weight_memory_format(self, torch.channels_last_3d)
@@ -81,3 +81,26 @@ def log_normalise(logits: torch.Tensor) -> torch.Tensor:
 def full_precision(tensor: torch.Tensor) -> torch.autocast:
     """A context in which autocast leaves matrix products on this tensor's device alone."""
     return torch.autocast(tensor.device.type, enabled=False)
+
+
+Part = TypeVar("Part", bound=nn.Module)
+
+
+@torch.no_grad()
+def swap(network: nn.Module, kind: type[Part], faster: Callable[[Part], nn.Module]) -> None:
+    """Replace each of the network's parts of this kind by what `faster` makes of it."""
+    for name, part in list(network.named_children()):
+        if isinstance(part, kind):
+            network.add_module(name, faster(part))
+        else:
+            swap(part, kind, faster)
+
+
+def fold_batch_norms(network: Part) -> Part:
+    """For networks in which a norm declared right after a convolution reads it, and alone does."""
+    for parent in list(network.modules()):
+        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                parent.add_module(first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                parent.add_module(second, getattr(norm, "act", nn.Identity()))  # as timm's have
+    return network

@@ -5,13 +5,13 @@ from typing import Any
 
 from safetensors.torch import load_file, save
 
-from driver_gaze_ros.errors import ModelError, did_you_mean
+from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
-from driver_gaze_ros.networks.glance import Glance
-from driver_gaze_ros.networks.glance_context import GlanceContext
-from driver_gaze_ros.networks.glance_scene import GlanceScene
+from driver_gaze_ros.networks.glance.context import GlanceContext
+from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
+from driver_gaze_ros.networks.glance.network import Glance
+from driver_gaze_ros.networks.glance.scene import GlanceScene
 from driver_gaze_ros.networks.header import Header, read_header
-from driver_gaze_ros.networks.mean_prior import MeanPrior
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus

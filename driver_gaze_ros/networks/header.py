@@ -4,6 +4,7 @@ A checkpoint is one safetensors file with this header, as JSON, in its metadata.
 does not import torch, so the launch and a node with a cached ONNX model start quickly.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M, ROAD_AHEAD_STEP_M, PatchStyle
-from driver_gaze_ros.errors import ModelError
-from driver_gaze_ros.limits import MAX_IMAGE_SIDE
+from driver_gaze_ros.core.context import ROAD_AHEAD_LENGTH_M, ROAD_AHEAD_STEP_M, PatchStyle
+from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.files import cache_dir
+from driver_gaze_ros.core.limits import MAX_IMAGE_SIDE
+from driver_gaze_ros.core.outputs import staged
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "driver_gaze_ros"
@@ -171,3 +174,14 @@ def _parse_header(stored: dict[str, Any]) -> Header:
     if not header.inputs.clip_rate_hz > 0:
         raise ValueError("the clip's rate")
     return header
+
+
+def cache_checkpoint(name: str, data: bytes) -> Path:
+    """A checkpoint that was made from others, as a file in the cache."""
+    path = (
+        cache_dir() / "checkpoints" / hashlib.sha256(data).hexdigest()[:24] / f"{name}.safetensors"
+    )
+    if not path.exists():
+        with staged(path, force=True) as draft:
+            draft.write_bytes(data)
+    return path

@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -10,18 +10,17 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from driver_gaze_ros.context import Floats
-from driver_gaze_ros.drives.images import ImageReader
-from driver_gaze_ros.drives.messages import stamp_of, to_camera
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.clocks import FrameClock
-from driver_gaze_ros.inference.frame import at_most
-from driver_gaze_ros.inference.peaks import find_peaks
-from driver_gaze_ros.inference.pictures import overlay_image, saliency_image
-from driver_gaze_ros.inference.timeline import Timeline
-from driver_gaze_ros.inference.trail import NO_TRAIL
-from driver_gaze_ros.nodes import markers, names, wire
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import at_most
+from driver_gaze_ros.core.timing import FrameClock, StampedBuffer
+from driver_gaze_ros.inference.drawing import overlay_image, saliency_image
+from driver_gaze_ros.inference.points import NO_GLIMPSES, find_peaks
+from driver_gaze_ros.messages import conversions, names
+from driver_gaze_ros.messages.images import ImageReader
+from driver_gaze_ros.messages.sensors import stamp_of, to_camera
+from driver_gaze_ros.nodes import markers, transport
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
@@ -35,42 +34,46 @@ class AttentionNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.settings = declare(self, AttentionSettings)
-        self.saliency = wire.LazyPublisher(self, Image, names.SALIENCY)
-        self.overlay = wire.LazyPublisher(self, Image, names.OVERLAY)
-        self.points = wire.LazyPublisher(self, PointCloud2, names.ATTENTION_POINTS)
-        self.markers = wire.LazyPublisher(self, MarkerArray, names.ATTENTION_MARKERS)
-        self.rays = wire.LazyPublisher(self, MarkerArray, names.ATTENTION_RAYS)
+        self.saliency = transport.LazyPublisher(self, Image, names.SALIENCY)
+        self.overlay = transport.LazyPublisher(self, Image, names.OVERLAY)
+        self.points = transport.LazyPublisher(self, PointCloud2, names.ATTENTION_POINTS)
+        self.markers = transport.LazyPublisher(self, MarkerArray, names.ATTENTION_MARKERS)
+        self.rays = transport.LazyPublisher(self, MarkerArray, names.ATTENTION_RAYS)
 
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.images: Sensor | None = None
-        self.frames: Timeline[Any] = Timeline(self.settings.overlay_wait_s)
+        self.frames: StampedBuffer[Any] = StampedBuffer(self.settings.overlay_wait_s)
         self.awaiting_frame: tuple[Image, Floats, Floats] | None = None
         self.frame_clock, self.read = FrameClock(), ImageReader()
         # Only some models send glimpses. They do so first, and rclpy serves in this order too.
-        self.trails: Timeline[Floats] = Timeline(self.settings.overlay_wait_s)
-        self.create_subscription(PointCloud2, names.GLIMPSES, self.on_glimpses, wire.QUEUE_DEPTH)
-        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
+        self.trails: StampedBuffer[Floats] = StampedBuffer(self.settings.overlay_wait_s)
+        self.create_subscription(
+            PointCloud2, names.GLIMPSES, self.on_glimpses, transport.QUEUE_DEPTH
+        )
+        transport.ExactTimeSynchronizer(
+            self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
+        )
         wall_timer(self, 0.25, self.follow_overlay_readers)
         Diagnostics(self, self.health)
 
     def on_glimpses(self, message: PointCloud2) -> None:
-        self.trails.add(stamp_of(message), wire.cloud_array(message))
+        self.trails.add(stamp_of(message), conversions.cloud_array(message))
 
     def on_density(self, message: Image, info: CameraInfo) -> None:
         arrival_s = monotonic()
         self.densities.see(stamp_of(message))
-        header, density, camera = message.header, wire.image_array(message), to_camera(info)
+        header, density, camera = message.header, conversions.image_array(message), to_camera(info)
         if camera is None:
             return
         if self.saliency.wanted:
             grey = saliency_image(density, at_most(camera.size, self.settings.saliency_width_px))
-            self.saliency.publish(wire.image_message, header, grey, "mono8")
+            self.saliency.publish(conversions.image_message, header, grey, "mono8")
         if self.images or any(topic.wanted for topic in (self.points, self.markers, self.rays)):
             peaks = find_peaks(
                 density, camera.size, self.settings.max_points, self.settings.min_weight
             )
             if (trail := self.trails.pop(stamp_of(message))) is None:
-                trail = NO_TRAIL
+                trail = NO_GLIMPSES
             self.publish_points(header, peaks, trail, camera)
             self.awaiting_frame = message, peaks, trail
             self.publish_overlay()
@@ -78,7 +81,9 @@ class AttentionNode(Node):
 
     def publish_points(self, header: Header, peaks: Floats, trail: Floats, camera: Camera) -> None:
         rays = camera.rays(peaks[:, :2])
-        self.points.publish(wire.cloud_message, header, POINT_COLUMNS, np.hstack([rays, peaks]))
+        self.points.publish(
+            conversions.cloud_message, header, POINT_COLUMNS, np.hstack([rays, peaks])
+        )
         path = camera.rays(trail[:, :2]) if len(trail) else np.empty((0, 3))
         arrows = header, rays, peaks[:, 2], path, self.settings.ray_length_m
         self.markers.publish(markers.camera_rays, *arrows)
@@ -90,7 +95,7 @@ class AttentionNode(Node):
             self.images = Sensor(self, "image", self.on_image, depth=2)
         elif self.images and not self.overlay.wanted:
             self.images.close()
-            self.images, self.frames = None, Timeline(self.settings.overlay_wait_s)
+            self.images, self.frames = None, StampedBuffer(self.settings.overlay_wait_s)
 
     def on_image(self, message: Any, stamp_s: float) -> None:
         if (taken_s := self.frame_clock.stamp(stamp_of(message), now_s(self))) is not None:
@@ -111,8 +116,10 @@ class AttentionNode(Node):
                     self.read(image, stamp_of(density)),
                     self.settings.overlay_width_px,
                 )
-                picture = overlay_image(frame, wire.image_array(density), peaks, width_px, trail)
-                self.overlay.publish(wire.image_message, density.header, picture, "bgr8")
+                picture = overlay_image(
+                    frame, conversions.image_array(density), peaks, width_px, trail
+                )
+                self.overlay.publish(conversions.image_message, density.header, picture, "bgr8")
 
     def health(self) -> Health:
         health = Health(self.latency.values() | self.densities.values("density"))

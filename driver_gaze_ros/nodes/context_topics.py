@@ -11,9 +11,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, NavSatFix, NavSatStatus, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.context import JUNCTION_FIELDS, Context
-from driver_gaze_ros.drives.messages import stamp_of
-from driver_gaze_ros.nodes import cdr, names, wire
+from driver_gaze_ros.core.context import JUNCTION_FIELDS, Context
+from driver_gaze_ros.messages import cdr, conversions, names
+from driver_gaze_ros.messages.sensors import stamp_of
+from driver_gaze_ros.nodes import transport
 
 _JUNCTION_COLUMNS = (*JUNCTION_FIELDS[:2], "z", *JUNCTION_FIELDS[2:])  # RViz needs a z
 _PARTS = {
@@ -28,28 +29,32 @@ _PATCHES = {names.PATCH: Image, names.ROUTE_PATCH: Image}
 class ContextPublisher:
     def __init__(self, node: Node) -> None:
         parts = _PARTS | _PATCHES
-        self._to = {topic: wire.LazyPublisher(node, kind, topic) for topic, kind in parts.items()}
+        self._to = {
+            topic: transport.LazyPublisher(node, kind, topic) for topic, kind in parts.items()
+        }
 
     @property
     def patches_wanted(self) -> bool:
         return any(self._to[topic].wanted for topic in _PATCHES)
 
     def publish(self, context: Context) -> None:
-        header = Header(stamp=wire.time_message(context.stamp_s), frame_id=names.VEHICLE_FRAME)
+        header = Header(
+            stamp=conversions.time_message(context.stamp_s), frame_id=names.VEHICLE_FRAME
+        )
         self._to[names.MATCHED_FIX].publish(_fix, header, context)
         self._to[names.ODOMETRY].publish(_odometry, header, context)
         self._to[names.ROAD_AHEAD].publish(cdr.write_path, header, context.road_ahead)
         self._to[names.JUNCTIONS].publish(_junctions, header, context)
         for topic, patch in zip(_PATCHES, (context.patch, context.route_patch), strict=True):
             if patch is not None:
-                self._to[topic].publish(wire.image_message, header, patch, "mono8")
+                self._to[topic].publish(conversions.image_message, header, patch, "mono8")
 
 
 def subscribe_to_context(
     node: Node, callback: Callable[[Context], None], *, patches: bool
-) -> wire.SameStamp:
+) -> transport.ExactTimeSynchronizer:
     parts = _PARTS | _PATCHES if patches else _PARTS
-    return wire.SameStamp(
+    return transport.ExactTimeSynchronizer(
         node,
         parts,
         lambda *messages: callback(_context(*messages)),
@@ -79,7 +84,9 @@ def _odometry(header: Header, context: Context) -> Odometry:
 
 
 def _junctions(header: Header, context: Context) -> PointCloud2:
-    return wire.cloud_message(header, _JUNCTION_COLUMNS, np.insert(context.junctions, 2, 0, axis=1))
+    return conversions.cloud_message(
+        header, _JUNCTION_COLUMNS, np.insert(context.junctions, 2, 0, axis=1)
+    )
 
 
 def _context(
@@ -96,6 +103,6 @@ def _context(
         twist.linear.x,
         twist.angular.z,
         road.points,
-        np.delete(wire.cloud_array(junctions), 2, axis=1),
-        *map(wire.image_array, patches),
+        np.delete(conversions.cloud_array(junctions), 2, axis=1),
+        *map(conversions.image_array, patches),
     )

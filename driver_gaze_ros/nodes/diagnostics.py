@@ -7,7 +7,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from driver_gaze_ros.nodes import names
+from driver_gaze_ros.messages import names
 from driver_gaze_ros.nodes.runtime import wall_timer
 
 HARDWARE_ID = "driver_gaze"

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 
-from driver_gaze_ros.paths import share_dir
+from driver_gaze_ros.core.files import share_dir
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 SHARED_MEMORY_NEEDED = 512 << 20
@@ -57,3 +57,6 @@ def isolate() -> None:
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI", *_PROFILE_VARIABLES):
         os.environ.pop(name, None)
     os.environ.update(tuning())
+
+
+EXIT_MISCONFIGURED = 78  # EX_CONFIG: starting again would fail the same way

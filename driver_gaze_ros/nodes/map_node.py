@@ -8,9 +8,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import NavSatFix
 from visualization_msgs.msg import MarkerArray
 
-from driver_gaze_ros.drives.messages import to_fix, to_velocity
-from driver_gaze_ros.inference.clocks import FixClock
-from driver_gaze_ros.nodes import names
+from driver_gaze_ros.core.timing import FixClock
+from driver_gaze_ros.messages import names
+from driver_gaze_ros.messages.sensors import to_fix, to_velocity
 from driver_gaze_ros.nodes.context_topics import ContextPublisher
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.markers import RoadMarkers
@@ -18,7 +18,7 @@ from driver_gaze_ros.nodes.meters import LatencyMeter
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import MapSettings
-from driver_gaze_ros.nodes.wire import LazyPublisher
+from driver_gaze_ros.nodes.transport import LazyPublisher
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.tracker import Tracker
 
@@ -85,7 +85,7 @@ class MapNode(Node):
             | self.fixes.meter.values("fix")
             | self.velocities.meter.values("velocity")
             | {"on_road": self.on_road},
-            warnings=self.tracker.warnings(),
+            warnings=[fault.message for fault in self.tracker.faults()],
         )
         # A receiver, or a player, may take a while to send its first fix.
         expected = not self.fixes.meter.count and self.count_publishers(self.fixes.topic)

@@ -10,12 +10,12 @@ from geometry_msgs.msg import Point, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from driver_gaze_ros.context import Context, Floats
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.monitor import Alarm
-from driver_gaze_ros.nodes import names
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Context, Floats
+from driver_gaze_ros.messages import names
+from driver_gaze_ros.messages.conversions import time_message
+from driver_gaze_ros.monitor.state import Alarm
 from driver_gaze_ros.nodes.context_topics import yaw_quaternion
-from driver_gaze_ros.nodes.wire import time_message
 from driver_gaze_ros.streets.road_map import RoadMap
 
 _ROADS_RADIUS_M = 250.0

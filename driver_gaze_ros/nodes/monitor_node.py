@@ -9,10 +9,11 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Float32
 from visualization_msgs.msg import MarkerArray
 
-from driver_gaze_ros.drives.messages import stamp_of, to_camera, to_gaze
-from driver_gaze_ros.inference.monitor import Monitor, Verdict
-from driver_gaze_ros.inference.monitor.clock import GazeClock
-from driver_gaze_ros.nodes import markers, names, wire
+from driver_gaze_ros.messages import conversions, names
+from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_gaze
+from driver_gaze_ros.monitor.monitor import GazeClock, Monitor
+from driver_gaze_ros.monitor.state import MonitorState
+from driver_gaze_ros.nodes import markers, transport
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
@@ -26,13 +27,15 @@ class MonitorNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.monitor = Monitor(declare(self, MonitorSettings).threshold)
-        self.gaze_clock, self.verdict = GazeClock(), Verdict(0.0)
+        self.gaze_clock, self.verdict = GazeClock(), MonitorState(0.0)
         self.densities, self.latency = StreamMeter(), LatencyMeter()
-        self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, wire.QUEUE_DEPTH)
-        self.markers = wire.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
-        self.map_markers = wire.LazyPublisher(self, MarkerArray, names.MAP_ALARM_MARKERS)
+        self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, transport.QUEUE_DEPTH)
+        self.markers = transport.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
+        self.map_markers = transport.LazyPublisher(self, MarkerArray, names.MAP_ALARM_MARKERS)
         self.tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
-        wire.SameStamp(self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density)
+        transport.ExactTimeSynchronizer(
+            self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
+        )
         wall_timer(self, 0.25, self.follow_silence)
         self.diagnostics = Diagnostics(self, self.health)
 
@@ -45,7 +48,7 @@ class MonitorNode(Node):
         arrival_s, stamp_s = monotonic(), stamp_of(message) or now_s(self)
         self.densities.see(stamp_s)
         self.gaze_clock.see_frame(stamp_s, arrival_s)
-        verdict = self.monitor.update(stamp_s, wire.image_array(message), camera)
+        verdict = self.monitor.update(stamp_s, conversions.image_array(message), camera)
         self.markers.publish(markers.camera_alarms, message.header, verdict.alarms, camera)
         self.map_markers.publish(markers.vehicle_alarms, message.header, verdict.alarms, camera)
         self.latency.answered(arrival_s)
@@ -53,9 +56,9 @@ class MonitorNode(Node):
 
     def follow_silence(self) -> None:
         if self.densities.stale:
-            self.publish(Verdict(self.verdict.stamp_s))
+            self.publish(MonitorState(self.verdict.stamp_s))
 
-    def publish(self, verdict: Verdict) -> None:
+    def publish(self, verdict: MonitorState) -> None:
         before, self.verdict = self.verdict, verdict
         score = verdict.attentiveness
         self.scores.publish(Float32(data=math.nan if score is None else score))

@@ -8,14 +8,14 @@ from time import monotonic
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
-from driver_gaze_ros.drives import topics
 from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.messages import topics
+from driver_gaze_ros.messages.conversions import time_message
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
 from driver_gaze_ros.nodes.meters import LatencyMeter
 from driver_gaze_ros.nodes.runtime import declare, run, wall_timer
 from driver_gaze_ros.nodes.sensor import message_class
 from driver_gaze_ros.nodes.settings import PlayerSettings
-from driver_gaze_ros.nodes.wire import time_message
 
 _SETTLE_S = 1.0  # for discovery to finish before the first message, and answers after the last
 _LONGEST_SLEEP_S = 0.02  # which is also the slowest beat of /clock

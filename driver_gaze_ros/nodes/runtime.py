@@ -16,10 +16,9 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 
-from driver_gaze_ros.errors import DriverGazeError
-from driver_gaze_ros.nodes.environment import use_small_segment
+from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.nodes.environment import EXIT_MISCONFIGURED, use_small_segment
 from driver_gaze_ros.nodes.executor import LeanExecutor
-from driver_gaze_ros.nodes.process import EXIT_MISCONFIGURED
 from driver_gaze_ros.nodes.settings import Settings, validated
 
 

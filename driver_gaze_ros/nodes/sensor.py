@@ -8,9 +8,9 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
-from driver_gaze_ros.drives import topics
-from driver_gaze_ros.drives.messages import stamp_of
-from driver_gaze_ros.nodes.cdr import read_image
+from driver_gaze_ros.messages import topics
+from driver_gaze_ros.messages.cdr import read_image
+from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.nodes.meters import StreamMeter
 from driver_gaze_ros.nodes.runtime import now_s, wall_timer
 

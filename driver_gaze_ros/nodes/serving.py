@@ -8,20 +8,21 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.context import Context
-from driver_gaze_ros.drives.images import ImageReader
-from driver_gaze_ros.drives.messages import camera_fields, stamp_of, to_camera
-from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.core.context import Context
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.timing import ClockOffset, FrameClock
+from driver_gaze_ros.core.workers import LatestOnlyWorker
 from driver_gaze_ros.inference.backends import Sample, load_backend
 from driver_gaze_ros.inference.backends.backend import BackendError
-from driver_gaze_ros.inference.clocks import ClockOffset, FrameClock
-from driver_gaze_ros.inference.feed import Feed, View
-from driver_gaze_ros.inference.newest import NewestOnly
-from driver_gaze_ros.inference.sight import Sight
-from driver_gaze_ros.inference.trail import TRAIL_COLUMNS, find_trail
+from driver_gaze_ros.inference.camera_health import CameraStatus
+from driver_gaze_ros.inference.points import GLIMPSE_COLUMNS, find_glimpses
+from driver_gaze_ros.inference.preprocessor import FrameState, Preprocessor
+from driver_gaze_ros.messages import conversions, names
+from driver_gaze_ros.messages.images import ImageReader
+from driver_gaze_ros.messages.sensors import camera_fields, stamp_of, to_camera
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.nodes import names, wire
+from driver_gaze_ros.nodes import transport
 from driver_gaze_ros.nodes.context_topics import subscribe_to_context
 from driver_gaze_ros.nodes.diagnostics import Health
 from driver_gaze_ros.nodes.meters import LatencyMeter
@@ -34,14 +35,14 @@ class Topics:
     """These outlast a deactivation, so that readers stay connected."""
 
     def __init__(self, node: Node) -> None:
-        self.densities = node.create_publisher(Image, names.DENSITY, wire.QUEUE_DEPTH)
-        self.cameras = node.create_publisher(CameraInfo, names.CAMERA_INFO, wire.QUEUE_DEPTH)
-        self.trails = node.create_publisher(PointCloud2, names.GLIMPSES, wire.QUEUE_DEPTH)
+        self.densities = node.create_publisher(Image, names.DENSITY, transport.QUEUE_DEPTH)
+        self.cameras = node.create_publisher(CameraInfo, names.CAMERA_INFO, transport.QUEUE_DEPTH)
+        self.trails = node.create_publisher(PointCloud2, names.GLIMPSES, transport.QUEUE_DEPTH)
 
 
 class Job(NamedTuple):
     header: Header
-    view: View
+    view: FrameState
     sample: Callable[[], Sample]
     arrival_s: float
 
@@ -60,14 +61,14 @@ class Serving:
         self.backend = load_backend(
             checkpoint, self.settings.backend, self.settings.device, self.settings.threads
         )
-        self.feed = Feed(inputs, self.settings.rig, self.backend)
+        self.feed = Preprocessor(inputs, self.settings.rig, self.backend)
         self.read = ImageReader(None if inputs.video else inputs.frame_size)
-        self.view: View | None = None
+        self.view: FrameState | None = None
         self.clocks, self.frame_clock = ClockOffset(), FrameClock()
         self.latency = LatencyMeter()
         self.image_fault, self.model_fault, self.unreadable = "", "", 0
-        self.worker = NewestOnly(self.predict)
-        self.inputs: list[Sensor | wire.SameStamp] = [
+        self.worker = LatestOnlyWorker(self.predict)
+        self.inputs: list[Sensor | transport.ExactTimeSynchronizer] = [
             Sensor(node, "camera_info", self.on_camera_info)
         ]
         if self.feed.inputs.needs_context:
@@ -95,7 +96,7 @@ class Serving:
         if (stamp_s := self.frame_clock.stamp(stamp_of(message), now_s(self.node))) is None:
             return
         if self.frame_clock.by_arrival:  # or nobody could tell which frame an answer is for
-            header.stamp = wire.time_message(stamp_s)
+            header.stamp = conversions.time_message(stamp_s)
         try:
             frame = self.read(message, stamp_s)
         except InputError as fault:
@@ -114,10 +115,14 @@ class Serving:
             self.model_fault = str(fault)
             return
         self.model_fault, camera = "", job.view.camera
-        if len(trail := find_trail(outputs, camera.size)):
-            self.topics.trails.publish(wire.cloud_message(job.header, TRAIL_COLUMNS, trail))
+        if len(trail := find_glimpses(outputs, camera.size)):
+            self.topics.trails.publish(
+                conversions.cloud_message(job.header, GLIMPSE_COLUMNS, trail)
+            )
         self.topics.cameras.publish(CameraInfo(header=job.header, **camera_fields(camera)))
-        self.topics.densities.publish(wire.image_message(job.header, outputs["density"], "32FC1"))
+        self.topics.densities.publish(
+            conversions.image_message(job.header, outputs["density"], "32FC1")
+        )
         self.latency.answered(job.arrival_s)
 
     def health(self) -> Health:
@@ -145,11 +150,11 @@ class Serving:
             health.warnings = self.warnings(self.view) + self.backend.passed_over
         return health
 
-    def warnings(self, view: View) -> list[str]:
+    def warnings(self, view: FrameState) -> list[str]:
         inputs, calibration = self.feed.inputs, self.feed.calibration
         instead = "the patch is blank" if inputs.patch else "going on without"
         troubles = {
-            Sight.STILL.value: view.sight is Sight.STILL,
+            CameraStatus.STILL.value: view.sight is CameraStatus.STILL,
             "The camera's stamps are zero or stuck: frames are stamped as they arrive.": (
                 self.frame_clock.by_arrival
             ),

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
-from driver_gaze_ros.context import PatchStyle
-from driver_gaze_ros.drives.topics import CHOOSABLE
-from driver_gaze_ros.errors import SettingError, did_you_mean
-from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Rig
-from driver_gaze_ros.inference.monitor.monitor import THRESHOLD
-from driver_gaze_ros.inference.peaks import MAX_POINTS, MIN_WEIGHT
-from driver_gaze_ros.inference.pictures import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, CameraConfig
+from driver_gaze_ros.core.context import PatchStyle
+from driver_gaze_ros.core.errors import SettingError, did_you_mean
+from driver_gaze_ros.inference.drawing import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
+from driver_gaze_ros.inference.points import MAX_POINTS, MIN_WEIGHT
+from driver_gaze_ros.messages.topics import CHOOSABLE
+from driver_gaze_ros.monitor.monitor import THRESHOLD
 
 Settings = TypeVar("Settings")
 _STYLE = PatchStyle()
@@ -75,9 +75,11 @@ class GazeSettings:
             raise SettingError("Set both 'straight_ahead_u' and 'straight_ahead_v', or neither.")
 
     @property
-    def rig(self) -> Rig:
+    def rig(self) -> CameraConfig:
         ahead = self.straight_ahead_u, self.straight_ahead_v
-        return Rig(self.fov_deg, ahead if min(ahead) >= 0 else None, self.traffic_side == "left")
+        return CameraConfig(
+            self.fov_deg, ahead if min(ahead) >= 0 else None, self.traffic_side == "left"
+        )
 
 
 @dataclass(frozen=True)

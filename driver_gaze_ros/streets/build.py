@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import ROAD_FIELDS, Lines, RoadMap
 from driver_gaze_ros.streets.ways import Node, Way

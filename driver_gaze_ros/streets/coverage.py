@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from driver_gaze_ros.context import Fix
+from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.streets.matcher import SEARCH_RADIUS_M
 from driver_gaze_ros.streets.projection import EARTH, keeping_arrays
 from driver_gaze_ros.streets.road_map import RoadMap

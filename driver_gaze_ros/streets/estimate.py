@@ -5,7 +5,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.streets.geometry import wrap_rad
 from driver_gaze_ros.streets.graph import RoadGraph
 from driver_gaze_ros.streets.heading import Heading

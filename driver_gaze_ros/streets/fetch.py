@@ -15,8 +15,8 @@ import numpy as np
 import osmnx
 import shapely
 
-from driver_gaze_ros.errors import MapError
-from driver_gaze_ros.limits import MAX_FETCH_KM2
+from driver_gaze_ros.core.errors import MapError
+from driver_gaze_ros.core.limits import MAX_FETCH_KM2
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap

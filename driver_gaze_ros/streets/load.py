@@ -8,8 +8,8 @@ import numpy as np
 from osmium import InvalidLocationError
 from shapely.errors import ShapelyError
 
-from driver_gaze_ros.errors import MapError
-from driver_gaze_ros.limits import MAX_MAP_MB, MAX_PACKED_MAP_MB
+from driver_gaze_ros.core.errors import MapError
+from driver_gaze_ros.core.limits import MAX_MAP_MB, MAX_PACKED_MAP_MB
 from driver_gaze_ros.streets.build import build_map
 from driver_gaze_ros.streets.graphml import read_graphml
 from driver_gaze_ros.streets.osm import CUT_IT_OUT, PACKED_FORMATS, read_osm

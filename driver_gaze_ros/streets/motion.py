@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 
 MANOEUVRE_S = 4.0  # how long an acceleration lasts
 ACCELERATION_MPS2 = 1.2  # and its deviation

@@ -7,8 +7,8 @@ from typing import Any
 
 import osmium
 
-from driver_gaze_ros.errors import MapError
-from driver_gaze_ros.limits import MAX_MAP_POINTS
+from driver_gaze_ros.core.errors import MapError
+from driver_gaze_ros.core.limits import MAX_MAP_POINTS
 from driver_gaze_ros.streets.ways import TAG_KEYS, Node, Way, is_way, make_way
 
 # Any other name is taken for XML, since Overpass calls its downloads "map" or "interpreter".

@@ -7,7 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import PatchStyle, Pixels
+from driver_gaze_ros.core.context import PatchStyle, Pixels
 from driver_gaze_ros.streets.geometry import Points, as_points, as_xy
 from driver_gaze_ros.streets.road_map import RoadMap
 

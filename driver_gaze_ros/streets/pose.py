@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.context import (
+from driver_gaze_ros.core.context import (
     JUNCTION_FIELDS,
     ROAD_AHEAD_LENGTH_M,
     ROAD_AHEAD_STEP_M,

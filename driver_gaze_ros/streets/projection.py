@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pyproj import Geod, Proj
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 
 EARTH = Geod(ellps="WGS84")
 _STEP_DEG = 1e-4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.context import ROAD_AHEAD_LENGTH_M, Floats
+from driver_gaze_ros.core.context import ROAD_AHEAD_LENGTH_M, Floats
 from driver_gaze_ros.streets.geometry import Polyline, turn_rad
 from driver_gaze_ros.streets.graph import BEARING_SPAN_M, Edge, RoadGraph
 

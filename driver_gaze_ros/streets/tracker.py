@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.context import Context, Fix, PatchStyle, Velocity
-from driver_gaze_ros.order import STUCK_AFTER, StampOrder, Step
+from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Velocity
+from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
 from driver_gaze_ros.streets.patches import PatchPainter
@@ -21,6 +22,26 @@ from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
 SCOUT_STYLE = PatchStyle()
+
+NO_POSITION = Fault("no_position", "The latest fix has no usable position and is ignored.")
+STUCK_FIX_STAMPS = Fault(
+    "stuck_fix_stamps",
+    "The fixes are ignored: their stamps do not advance. Check the receiver's driver.",
+)
+VELOCITY_STAMPS = Fault(
+    "velocity_stamps",
+    "The velocity is ignored: its stamps are seconds away from those of the fixes.",
+)
+OFF_MAP = Fault("off_map", "The position is outside the map. Get one with 'driver-gaze map fetch'.")
+OFF_ROAD = Fault("off_road", "The position is not on any road of the map.")
+POSITION_JUMP = Fault("position_jump", "The position jumped, and the latest fix is ignored.")
+VELOCITY_MISMATCH = Fault(
+    "velocity_mismatch",
+    "The velocity contradicts the fixes and is ignored. It must be east-north-up, in m/s.",
+)
+DEAD_RECKONING = Fault(
+    "dead_reckoning", "There are no fixes, so the position is reckoned from the velocity."
+)
 
 
 class _Entry(NamedTuple):
@@ -103,36 +124,29 @@ class Tracker:
             route_patch=route_patch,
         )
 
-    def warnings(self) -> list[str]:
-        """What is wrong as of the latest measurement, in a user's words."""
-        troubles = {
-            "The latest fix has no usable position and is ignored.": self._fix_unusable,
-            "The fixes are ignored: their stamps do not advance. Check the receiver's driver.": (
-                self._fixes_behind >= STUCK_AFTER
-            ),
-            "The velocity is ignored: its stamps are seconds away from those of the fixes.": (
-                self._velocity_out_of_step
-            ),
+    def faults(self) -> list[Fault]:
+        """What is wrong as of the latest measurement."""
+        present = {
+            NO_POSITION: self._fix_unusable,
+            STUCK_FIX_STAMPS: self._fixes_behind >= STUCK_AFTER,
+            VELOCITY_STAMPS: self._velocity_out_of_step,
         }
         if self._history and (latest := self._history[-1].estimate):
             off_road = latest.placement is not None and latest.placement.route is None
             covered = self._road_map and self._road_map.covers(
                 latest.position.real, latest.position.imag
             )
-            troubles |= {
-                "The position is outside the map. Get one with 'driver-gaze map fetch'.": (
-                    off_road and not covered
-                ),
-                "The position is not on any road of the map.": off_road and bool(covered),
-                "The position jumped, and the latest fix is ignored.": latest.jumped,
-                "The velocity contradicts the fixes and is ignored. It must be east-north-up, "
-                "in m/s.": latest.velocity_check.contradicts(self._fix_order.newest_s),
-                "There are no fixes, so the position is reckoned from the velocity.": (
+            present |= {
+                OFF_MAP: off_road and not covered,
+                OFF_ROAD: off_road and bool(covered),
+                POSITION_JUMP: latest.jumped,
+                VELOCITY_MISMATCH: latest.velocity_check.contradicts(self._fix_order.newest_s),
+                DEAD_RECKONING: (
                     latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
                     and latest.is_fresh(_stamp_s(self._history[-1]))
                 ),
             }
-        return [message for message, present in troubles.items() if present]
+        return [fault for fault, is_present in present.items() if is_present]
 
     def _insert(self, measurement: Fix | Velocity) -> None:
         """File a measurement by its stamp, a velocity before a fix, and redo any that follow."""

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from driver_gaze_ros.context import Floats, Pixels
+from driver_gaze_ros.core.context import Floats, Pixels
 
 _ASPECT_RATIOS = (1.2, 3.5)
 _VIEW_WIDTHS = (0.65, 1.5)  # of the photograph's

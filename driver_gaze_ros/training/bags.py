@@ -11,14 +11,12 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 import driver_gaze_ros
+from driver_gaze_ros.core.errors import InputError, SettingError
+from driver_gaze_ros.core.files import cache_dir, fingerprint
+from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.drives.drive import is_bag
-from driver_gaze_ros.drives.runs import run_range
-from driver_gaze_ros.errors import InputError, SettingError
-from driver_gaze_ros.fingerprint import fingerprint
+from driver_gaze_ros.drives.runs import map_for, run_range
 from driver_gaze_ros.networks.header import Inputs
-from driver_gaze_ros.outputs import staged
-from driver_gaze_ros.paths import cache_dir
-from driver_gaze_ros.training.bag_maps import map_for
 from driver_gaze_ros.training.cache import CachedSamples
 from driver_gaze_ros.training.joined import Joined, Remounted
 from driver_gaze_ros.training.samples import Source, Split, local_path

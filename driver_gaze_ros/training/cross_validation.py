@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.training.fit import Result, fit
 from driver_gaze_ros.training.recipe import Recipe
 

@@ -5,11 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from driver_gaze_ros.core.camera import CameraConfig
 from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.playback import SENSORS, views
 from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.inference.camera import Rig
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.offline import SENSORS, views
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.training.cache import write_samples
@@ -29,7 +29,9 @@ def extract(
         bag.require("image")
     road_map = _load_map(map_path) if map_path else None
     truth = read_truth(bag, source.grid)
-    feed = Feed(inputs, Rig(source.fov_deg, left_hand_traffic=source.left_hand_traffic))
+    feed = Preprocessor(
+        inputs, CameraConfig(source.fov_deg, left_hand_traffic=source.left_hand_traffic)
+    )
     drive = bag.drive(SENSORS, pixels=inputs.needs_frames)
 
     def samples() -> Iterator[Sample]:

@@ -14,11 +14,11 @@ from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, Mode
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch.utils.data import DataLoader
 
-from driver_gaze_ros.errors import ModelError, OutputError, SettingError
+from driver_gaze_ros.core.errors import ModelError, OutputError, SettingError
+from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
-from driver_gaze_ros.outputs import staged
-from driver_gaze_ros.training.learner import Learner
+from driver_gaze_ros.training.lightning_module import GazeModule
 from driver_gaze_ros.training.mirror import MIRRORS
 from driver_gaze_ros.training.recipe import Model, Recipe
 from driver_gaze_ros.training.start import start
@@ -61,7 +61,7 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
         start(network, recipe.model, batches)
         _clear_output(recipe.output)
 
-    learner = Learner(network, split, recipe)
+    learner = GazeModule(network, split, recipe)
     trainer = _trainer(recipe, validates=len(split.validation) > 0)
     if any(weights.requires_grad for weights in network.parameters()):
         trainer.fit(learner, ckpt_path=last if resuming else None)

@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 import torch
 
-from driver_gaze_ros.context import Pixels
-from driver_gaze_ros.inference.resize import shrink
+from driver_gaze_ros.core.context import Pixels
+from driver_gaze_ros.core.frame import downsample
+from driver_gaze_ros.evaluation.metrics import to_density
 from driver_gaze_ros.networks.base import Network
-from driver_gaze_ros.training.metrics import to_density
 
 # A changed picture, and where its top left corner lies in the original (x, y).
-View = tuple[np.ndarray, tuple[int, int]]
+FrameState = tuple[np.ndarray, tuple[int, int]]
 
 
-def _window(image: Pixels, left: float, top: float, width: float, height: float) -> View:
+def _window(image: Pixels, left: float, top: float, width: float, height: float) -> FrameState:
     """A part of the picture, given in shares of its size; black where it reaches outside."""
     rows, columns = image.shape[:2]
     x, y = round(left * columns), round(top * rows)
@@ -24,20 +24,20 @@ def _window(image: Pixels, left: float, top: float, width: float, height: float)
     return cv2.warpAffine(image, move, (round(width * columns), round(height * rows))), (x, y)
 
 
-def _letterbox(image: Pixels, aspect_ratio: float) -> View:
+def _letterbox(image: Pixels, aspect_ratio: float) -> FrameState:
     height = image.shape[1] / aspect_ratio / image.shape[0]
     return _window(image, 0, (1 - height) / 2, 1, height)
 
 
-def _grey(image: Pixels) -> View:
+def _grey(image: Pixels) -> FrameState:
     return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), (0, 0)
 
 
-def _dark(image: Pixels) -> View:
+def _dark(image: Pixels) -> FrameState:
     return (0.3 * 255 * (image / 255) ** 1.5).astype(np.uint8), (0, 0)
 
 
-CHANGES: dict[str, Callable[[Pixels], View]] = {
+CHANGES: dict[str, Callable[[Pixels], FrameState]] = {
     "shifted left 20 %": partial(_window, left=0.2, top=0, width=1, height=1),
     "shifted right 20 %": partial(_window, left=-0.2, top=0, width=1, height=1),
     "shifted up 20 %": partial(_window, left=0, top=0.2, width=1, height=1),
@@ -75,5 +75,5 @@ def peak(network: Network, image: Pixels) -> np.ndarray:
 def density(network: Network, image: Pixels) -> torch.Tensor:
     """A one-frame network's prediction (1, rows, columns) for an RGB picture, at its full size."""
     assert network.inputs.frame_size is not None
-    clip = torch.from_numpy(shrink(image, network.inputs.frame_size))[None, None]
+    clip = torch.from_numpy(downsample(image, network.inputs.frame_size))[None, None]
     return to_density(network(clip), image.shape[:2])

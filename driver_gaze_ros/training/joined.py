@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.training.cache import CachedSamples
 from driver_gaze_ros.training.samples import Draw, Sample, Samples
 

@@ -13,7 +13,7 @@ def _pictures(frames: Tensor) -> Tensor:
 MIRRORS: dict[str, Callable[[Tensor], Tensor]] = {
     **dict.fromkeys(("clip", "video", "classes"), _pictures),
     **dict.fromkeys(("truth", "patch"), lambda maps: maps.flip(-1)),
-    "flow": lambda wheel: _pictures(wheel)[..., [0, 2, 1]],  # see `flow_picture`
+    "flow": lambda wheel: _pictures(wheel)[..., [0, 2, 1]],  # see `flow_image`
     "travel": lambda rows: rows * rows.new_tensor([1, 1, -1]),
 }
 

@@ -16,7 +16,7 @@ from pydantic import (
     ValidationError,
 )
 
-from driver_gaze_ros.errors import SettingError, did_you_mean
+from driver_gaze_ros.core.errors import SettingError, did_you_mean
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES
 from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.samples import Section, Source

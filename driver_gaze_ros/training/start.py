@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from driver_gaze_ros.errors import ModelError, SettingError, did_you_mean
+from driver_gaze_ros.core.errors import ModelError, SettingError, did_you_mean
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.weights import read_tensors
 from driver_gaze_ros.training.recipe import Model

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from driver_gaze_ros.context import Floats, Pixels
+from driver_gaze_ros.core.context import Floats, Pixels
+from driver_gaze_ros.core.errors import InputError, SettingError, did_you_mean
+from driver_gaze_ros.core.frame import downsample
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.errors import InputError, SettingError, did_you_mean
-from driver_gaze_ros.inference.resize import shrink
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.training.augment import random_look, random_view
 from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split, local_path
@@ -89,7 +89,7 @@ class StillSamples(Samples):
         if augmented:
             image, fixations = random_view(image, fixations, rng)
         height, width = image.shape[:2]
-        frame = shrink(image, self.frame_size)
+        frame = downsample(image, self.frame_size)
         if augmented:
             frame = random_look(frame, np.median(fixations[:, 1]) / height * len(frame), rng)
         sigma_px = self.source.sigma_of_width * width

@@ -5,10 +5,11 @@ import cv2
 import numpy as np
 import pytest
 
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive, Tick, interleave
+from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.video import Video, VideoWriter
-from driver_gaze_ros.inference.camera import Camera
 
 
 def rows(folder):
@@ -91,7 +92,7 @@ def test_attention_lies_on_a_real_ramp_that_bends_right(data, driver_gaze, tmp_p
 
 
 def test_a_bag_without_video_is_predicted_from_gps_alone(town, driver_gaze, tmp_path):
-    ticks = [Tick(stamp_s, (640, 360)) for stamp_s in town.drive.stamps_s[:30]]
+    ticks = [FrameInfo(stamp_s, (640, 360)) for stamp_s in town.drive.stamps_s[:30]]
     events = interleave(ticks, town.drive.fixes(), camera=Camera.from_fov((640, 360), 90))
     write_bag(Drive(events), tmp_path / "bag")
     driver_gaze("predict", tmp_path / "bag", "-o", tmp_path / "out")

@@ -12,9 +12,9 @@ import pytest
 import zstandard
 from rosbags import rosbag1, rosbag2
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives.bag_reader import Bag, typestore
 from driver_gaze_ros.drives.sources import open_drive
-from driver_gaze_ros.errors import InputError
 
 TOPIC, IMAGE, COUNT = "/front/image", "sensor_msgs/msg/Image", 100
 FORMS = ["mcap", "mcap unchunked", "mcap zstd", "mcap lz4", "db3", "bag", "bag lz4", "bag bz2"]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from driver_gaze_ros.cli.main import _how_to_choose
-from driver_gaze_ros.context import Fix
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.topics import find_topics
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.frame import Frame
+from driver_gaze_ros.messages.topics import find_topics
 
 IMAGE, JPEG = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 POINT = "geometry_msgs/msg/PointStamped"

@@ -8,11 +8,11 @@ import numpy as np
 import openpyxl
 import pytest
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.datasets.labels import read_labels
 from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.inference.frame import Frame
 
 START_S, DURATION_S = 1_500_000_000, 0.8
 LOCATIONS = [

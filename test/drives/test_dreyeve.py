@@ -9,16 +9,16 @@ import numpy as np
 import openpyxl
 import pytest
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.errors import InputError, OutputError
+from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.datasets import batch
 from driver_gaze_ros.drives.datasets.dreyeve import Options, plan
 from driver_gaze_ros.drives.datasets.dreyeve_files import VehicleLog, stamp_of
-from driver_gaze_ros.drives.drive import Gaze, Tick
 from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.errors import InputError, OutputError
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.frame import Frame
 
 FRAMES, VIDEO_FRAMES, PAN_PX = 100, 26, 12
 GAZE = """frame_etg frame_gar X Y X_gar Y_gar event_type code loc
@@ -106,8 +106,8 @@ def readings(bag, kind):
 def test_a_run_without_video_keeps_its_frame_clock_raw_fixes_and_all_gaze(root):
     bag = convert(root)
     assert set(bag.topics) == {"camera_info", "fix", "gaze"}
-    assert readings(bag, Tick) == [
-        Tick(pytest.approx(stamp_of(n), abs=1e-6), (1920, 1080)) for n in range(1, FRAMES + 1)
+    assert readings(bag, FrameInfo) == [
+        FrameInfo(pytest.approx(stamp_of(n), abs=1e-6), (1920, 1080)) for n in range(1, FRAMES + 1)
     ]
     assert readings(bag, Camera)[0].fx == pytest.approx(960)
     assert [(round(f.stamp_s - stamp_of(1), 3), f.lat) for f in readings(bag, Fix)[:2]] == [

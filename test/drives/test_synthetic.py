@@ -6,12 +6,12 @@ import pytest
 import shapely
 from pyproj import Proj
 
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.drives.synthetic.mesh import Label
 from driver_gaze_ros.drives.synthetic.town import Town
 from driver_gaze_ros.drives.synthetic.traffic import plan_ego, plan_traffic
 from driver_gaze_ros.drives.synthetic.visibility import back_to_front
-from driver_gaze_ros.errors import SettingError
 
 SMALL = (320, 180)
 RATE_HZ = 25

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driver_gaze_ros.context import Fix
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives import tracks
 from driver_gaze_ros.drives.tracks import read_track
-from driver_gaze_ros.errors import InputError
 
 NOON_S = 1717156800  # 2024-05-31T12:00:00Z
 

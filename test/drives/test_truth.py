@@ -6,12 +6,13 @@ import sys
 import numpy as np
 import pytest
 
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive, Gaze, Tick, interleave
+from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.frame import Frame
 
 SIZE = 320, 240
 
@@ -39,7 +40,7 @@ def test_ticks_stand_for_the_same_frames(tmp_path):
     bag = record(tmp_path / "bag", [Gaze(101, 1, 1)])
     frames = [frame for _, frame in bag.drive(["image"]).events]
     ticks = [tick for _, tick in bag.drive(["image"], pixels=False).events]
-    assert ticks == [Tick(frame.stamp_s, SIZE) for frame in frames]
+    assert ticks == [FrameInfo(frame.stamp_s, SIZE) for frame in frames]
     assert read_truth(bag, (8, 6)).stamps_s.tolist() == [frame.stamp_s for frame in frames]
 
 

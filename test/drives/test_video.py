@@ -8,11 +8,11 @@ import av
 import numpy as np
 import pytest
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives import video
-from driver_gaze_ros.drives.gps_check import with_gps_check
+from driver_gaze_ros.drives.playback import with_gps_check
 from driver_gaze_ros.drives.sources import open_drive
 from driver_gaze_ros.drives.video import Video, VideoWriter
-from driver_gaze_ros.errors import InputError
 
 EVEN_MS = range(0, 2000, 40)
 TICK_S = Fraction(1, 1000)

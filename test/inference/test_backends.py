@@ -9,17 +9,24 @@ import numpy as np
 import pytest
 import torch
 
+from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.errors import DriverGazeError
-from driver_gaze_ros.inference.backends import artefact, build, choice, gpu, load_backend, tensor_rt
-from driver_gaze_ros.inference.backends.artefact import Artefact
+from driver_gaze_ros.drives.playback import views
+from driver_gaze_ros.inference.backends import (
+    build,
+    choice,
+    engine_cache,
+    gpu,
+    load_backend,
+    tensor_rt,
+)
 from driver_gaze_ros.inference.backends.backend import Backend, BackendError
-from driver_gaze_ros.inference.backends.gpu_store import GpuStore
+from driver_gaze_ros.inference.backends.engine_cache import EngineCache
+from driver_gaze_ros.inference.backends.export import HalfExportWrapper
+from driver_gaze_ros.inference.backends.gpu_storage import GpuFrameStorage
 from driver_gaze_ros.inference.backends.self_check import TOLERANCE, difference
-from driver_gaze_ros.inference.backends.served import ServedInHalf
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.offline import views
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.streets.load import load_map
@@ -34,7 +41,7 @@ def glance():
 
 
 def last_sample(town, checkpoint, backend=None):
-    feed = Feed(read_header(checkpoint).inputs, backend=backend)
+    feed = Preprocessor(read_header(checkpoint).inputs, backend=backend)
     *_, (_, view) = views(Bag(town.bag).drive(), feed, load_map(town.map))
     return feed.sample(view)
 
@@ -98,9 +105,9 @@ def cut_the_model_short(folder):
 )
 def test_a_wrong_artefact_never_serves(glance, tmp_path, monkeypatch, damage, reason):
     load_backend(glance, "onnx")
-    sound = Artefact(glance, "onnx", "cpu").folder
+    sound = EngineCache(glance, "onnx", "cpu").folder
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    damage(shutil.copytree(sound, Artefact(glance, "onnx", "cpu").folder))
+    damage(shutil.copytree(sound, EngineCache(glance, "onnx", "cpu").folder))
     with pytest.raises(BackendError, match=f"self-check.*{reason}.*prepare --force"):
         load_backend(glance, "onnx")
     chosen = load_backend(glance, "auto", "cpu")
@@ -119,8 +126,8 @@ def test_the_cache_tells_apart_all_that_an_engine_depends_on(glance, tmp_path, m
         monkeypatch.setattr(gpu, "describe", lambda _: (on,))
         monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__version__=trt))
         monkeypatch.setattr(tensor_rt, "version", lambda _: "2.8.0")
-        monkeypatch.setattr(artefact, "version", lambda _: torch_version)
-        return Artefact(checkpoint, name, "cuda").folder
+        monkeypatch.setattr(engine_cache, "version", lambda _: torch_version)
+        return EngineCache(checkpoint, name, "cuda").folder
 
     assert folder(tmp_path / shutil.copy(glance, tmp_path / "moved")) == folder()
     (other := tmp_path / "other").write_bytes(glance.read_bytes()[:-1] + b"!")
@@ -134,7 +141,7 @@ def test_a_build_that_fails_leaves_only_its_log(glance, tmp_path, monkeypatch):
         return SimpleNamespace(returncode=-11, stderr="out of memory")
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(artefact.subprocess, "run", crash)
+    monkeypatch.setattr(engine_cache.subprocess, "run", crash)
     with pytest.raises(BackendError, match="could not compile"):
         load_backend(glance, "onnx")
     [log] = (p for p in (tmp_path / "driver_gaze_ros/backends").iterdir() if p.suffix != ".lock")
@@ -160,7 +167,7 @@ def test_auto_on_a_gpu_takes_the_fastest_that_is_built_and_right(
 
     monkeypatch.setattr(choice, "gpu_count", lambda: 1)
     monkeypatch.setattr(choice, "has_tensorrt", lambda: True)
-    monkeypatch.setattr(Artefact, "is_built", built)
+    monkeypatch.setattr(EngineCache, "is_built", built)
     monkeypatch.setattr(choice, "_load", load)
     chosen = load_backend(glance)
     assert (chosen.name, chosen.device, chosen.passed_over) == (expected, "cuda", list(wrong))
@@ -179,7 +186,7 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
     monkeypatch.setitem(sys.modules, "torch_tensorrt", stand_in)
     monkeypatch.setattr(tensor_rt, "version", lambda _: "2.8.0+cu126")
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    engine = Artefact(glance, "tensorrt", "cpu")
+    engine = EngineCache(glance, "tensorrt", "cpu")
     engine.folder = tmp_path / "engine"
     build.build(engine, engine.folder)
     answer = engine.load(threads=1)(sample)["density"]
@@ -189,7 +196,7 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
 
 
 def test_weights_are_halved_once_and_bytes_go_in_as_half(glance):
-    served = ServedInHalf(glance, "cpu")
+    served = HalfExportWrapper(glance, "cpu")
     convolutions = [layer for layer in served.modules() if isinstance(layer, torch.nn.Conv2d)]
     assert {layer.weight.dtype for layer in convolutions} == {torch.half}
     assert (served.example["clip"].dtype, served.example["road"].dtype) == (torch.half, torch.float)
@@ -205,5 +212,5 @@ def test_the_device_shrinks_frames_as_training_did(size, channels, to_rgb, devic
     padded = np.random.default_rng(0).integers(0, 256, (360, 648, *channels), np.uint8)
     padded.flags.writeable = False
     frame = Frame(0, padded[:, :640], to_rgb)
-    on_device = GpuStore(device).shrink(frame, size).cpu().numpy()
+    on_device = GpuFrameStorage(device).downsample(frame, size).cpu().numpy()
     assert abs(on_device.astype(int) - frame.rgb(size)).max() <= 1

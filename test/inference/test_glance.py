@@ -6,19 +6,18 @@ import cv2
 import numpy as np
 import pytest
 
-from driver_gaze_ros.context import Context, Fix, Velocity
+from driver_gaze_ros.core.camera import Camera, CameraConfig
+from driver_gaze_ros.core.context import Context, Fix, Velocity
+from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.drive import Drive, Tick, interleave
+from driver_gaze_ros.drives.drive import Drive, interleave
+from driver_gaze_ros.drives.playback import answers
 from driver_gaze_ros.drives.sources import open_drive
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.camera import Camera, Rig
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.offline import answers
-from driver_gaze_ros.networks.catalog import find_model
+from driver_gaze_ros.inference.preprocessor import Preprocessor
+from driver_gaze_ros.networks.catalog import SHARPNESS, find_model, without_frames
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.networks.parts import SHARPNESS, without_frames
 from driver_gaze_ros.streets.load import load_map
 
 SIZE = 1920, 1080
@@ -30,7 +29,7 @@ class Model:
         self.inputs, self.backend = read_header(checkpoint).inputs, load_backend(checkpoint)
 
     def on(self, events, road_map=None, rig=None, every=1):
-        self.feed = Feed(self.inputs, rig)
+        self.feed = Preprocessor(self.inputs, rig)
         stream = answers(Drive(iter(events)), self.feed, self.backend, road_map, every)
         return np.array([outputs["density"] for *_, outputs in stream])
 
@@ -38,10 +37,10 @@ class Model:
         """After ten seconds at 10 m/s on a circle; a positive radius turns left."""
         turn = np.arange(25) * 5 / radius_m
         road = radius_m * np.column_stack([np.sin(turn), 1 - np.cos(turn)])[: 25 * on_map]
-        feed, rate = Feed(self.inputs, rig), 10 / radius_m
+        feed, rate = Preprocessor(self.inputs, rig), 10 / radius_m
         for s in np.arange(0, 10.1, 0.5):
             feed.add_context(Context(s, 0, 0, 0, 0, rate * s, 10, rate, road, np.zeros((0, 5))))
-        return self.backend(feed.sample(feed.add_frame(Tick(10.0, SIZE))))["density"]
+        return self.backend(feed.sample(feed.add_frame(FrameInfo(10.0, SIZE))))["density"]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +101,7 @@ def test_without_a_fix_the_scene_alone_decides(glance, town):
 
 
 def test_without_a_fix_or_a_frame_it_is_the_mean_map(context):
-    events = [(0, Tick(0, SIZE))]
+    events = [(0, FrameInfo(0, SIZE))]
     assert context.on(events) == pytest.approx(Model(find_model("mean_prior")).on(events), abs=1e-5)
 
 
@@ -115,7 +114,7 @@ def test_a_bend_draws_gaze_into_it(context, on_map):
 
 
 def test_left_hand_traffic_is_the_mirror_image(context):
-    mirrored = context.bending(-60, Rig(left_hand_traffic=True))
+    mirrored = context.bending(-60, CameraConfig(left_hand_traffic=True))
     assert mirrored[:, ::-1] == pytest.approx(context.bending(60), abs=1e-6)
 
 
@@ -126,9 +125,11 @@ def test_the_context_lies_in_angles_about_straight_ahead(context):
         pixel = np.array([[centre(weights[None] / weights.sum()) * SIZE[0], 540]])
         return np.degrees(rig.camera(SIZE, None).angles(pixel)[0, 0])
 
-    assert peak_deg(Rig(fov_deg=60)) == pytest.approx(peak_deg(Rig(fov_deg=110)), abs=1)
-    askew = Rig(straight_ahead=(0.6, 0.5))  # 11.3° to the right
-    assert peak_deg(askew) == pytest.approx(peak_deg(Rig()) + 11.3, abs=1)
+    assert peak_deg(CameraConfig(fov_deg=60)) == pytest.approx(
+        peak_deg(CameraConfig(fov_deg=110)), abs=1
+    )
+    askew = CameraConfig(straight_ahead=(0.6, 0.5))  # 11.3° to the right
+    assert peak_deg(askew) == pytest.approx(peak_deg(CameraConfig()) + 11.3, abs=1)
 
 
 def test_straight_ahead_is_learned_from_the_scene(glance, town):
@@ -169,7 +170,7 @@ def test_the_rate_of_fixes_and_a_velocity_matter_little(context, data):
             Fix, times_s, np.interp(times_s, stamps_s, lat), np.interp(times_s, stamps_s, lon)
         )
         return context.on(
-            interleave((Tick(s, SIZE) for s in stamps_s), fixes, *velocity), road_map, every=5
+            interleave((FrameInfo(s, SIZE) for s in stamps_s), fixes, *velocity), road_map, every=5
         )
 
     trained_on = at(1)

@@ -5,7 +5,7 @@ import torch
 from onnxruntime import InferenceSession
 from torch import nn
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.inference.backends import quantise as quantising
 from driver_gaze_ros.inference.backends.quantise import quantise
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
-from driver_gaze_ros.networks.glance_scene import GlanceScene
+from driver_gaze_ros.networks.glance.scene import GlanceScene
 from driver_gaze_ros.networks.header import Inputs, read_header
 
 

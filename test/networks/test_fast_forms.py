@@ -22,7 +22,7 @@ SCOUT_VARIANTS = {
 
 def assert_same_outputs(network, device):
     batch = noise_for(network, 1)
-    fast = deepcopy(network).fast_form(device).outputs(**batch)
+    fast = deepcopy(network).optimised_for_inference(device).outputs(**batch)
     plain = network.outputs(**batch)
     assert plain["log_density"].std() > 0.02
     torch.testing.assert_close(fast, plain, rtol=0, atol=1e-4)
@@ -45,7 +45,7 @@ def test_multi_branch_keeps_its_numbers(sizes, device):
     assert_same_outputs(network, device)
 
     # The density hardly shows C3D, behind untrained heads.
-    fast = deepcopy(network).fast_form(device)
+    fast = deepcopy(network).optimised_for_inference(device)
     side_px = network.variant.coarse_px
     for name, channels in (("image", 3), ("segmentation", 19)):
         clip = torch.randn(network.variant.clip_length, channels, side_px, side_px)
@@ -59,7 +59,7 @@ def test_multi_branch_keeps_its_numbers(sizes, device):
 def test_a_sharpened_network_takes_the_fast_form_of_each_part(device):
     network = stirred(Sharpened, base=MULTI_BRANCH, attention=ATTENTION)
     assert_same_outputs(network, device)
-    fast = network.fast_form(device)
+    fast = network.optimised_for_inference(device)
     assert isinstance(fast.base.image.enlarge, torch.nn.Identity)
     assert isinstance(fast.attention.eye.encoder.layer1[0].bn1, torch.nn.Identity)
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, stirred
 
-from driver_gaze_ros.inference.backends.probe import probe
-from driver_gaze_ros.inference.backends.served import ServedInHalf
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.inference.backends.export import HalfExportWrapper
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.reinforced import Sharpened
@@ -63,8 +63,10 @@ def test_these_hold_every_architecture(checkpoints):
 
 @torch.no_grad()
 def test_half_precision_keeps_even_the_tails(checkpoint):
-    network, served = load_checkpoint(checkpoint), ServedInHalf(checkpoint, "cpu")
-    batch = {name: torch.from_numpy(array)[None] for name, array in probe(network.inputs).items()}
+    network, served = load_checkpoint(checkpoint), HalfExportWrapper(checkpoint, "cpu")
+    batch = {
+        name: torch.from_numpy(array)[None] for name, array in dummy_input(network.inputs).items()
+    }
     expected = [value for _, value in sorted(network.outputs(**batch).items())]
     answers = served(*(batch[name].to(slot.dtype) for name, slot in served.example.items()))
     torch.testing.assert_close(list(answers), expected, rtol=0, atol=0.05)
@@ -81,7 +83,7 @@ def test_scouts_blur_keeps_tails_that_half_precision_cannot_hold():
 
 
 def test_it_exports_whole_with_operators_that_tensorrt_takes(checkpoint):
-    served = ServedInHalf(checkpoint, "cpu")
+    served = HalfExportWrapper(checkpoint, "cpu")
     program = torch.export.export(served, tuple(served.example.values()))
     # These would be made on the host at each call, which a captured graph cannot do.
     assert not program.graph_signature.lifted_tensor_constants

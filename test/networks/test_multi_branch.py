@@ -6,7 +6,7 @@ from reduced import MULTI_BRANCH, noise_for
 from safetensors.torch import save_file
 from torch import nn
 
-from driver_gaze_ros.errors import ModelError, SettingError
+from driver_gaze_ros.core.errors import ModelError, SettingError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.multi_branch.c3d import C3D, GREY_LEVELS

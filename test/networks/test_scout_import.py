@@ -5,8 +5,8 @@ import pytest
 import torch
 from networks.scout_oracle import write_folder
 
-from driver_gaze_ros.context import PatchStyle
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.context import PatchStyle
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.scout_plus.authors_config import settings_from
 from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network

@@ -27,4 +27,6 @@ def test_an_imported_network_gives_the_authors_output(data, tmp_path, case):
 
     batch = noise_for(network, 1)
     plain = network(**batch)
-    torch.testing.assert_close(network.fast_form("cpu")(**batch), plain, rtol=0, atol=1e-4)
+    torch.testing.assert_close(
+        network.optimised_for_inference("cpu")(**batch), plain, rtol=0, atol=1e-4
+    )

@@ -5,7 +5,7 @@ import timm
 import torch
 from torchvision.models.video import Swin3D_S_Weights, swin3d_s
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 from driver_gaze_ros.networks.scout_plus.pretrained import SWIN_T, adapt
 

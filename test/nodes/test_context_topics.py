@@ -3,7 +3,7 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
-from driver_gaze_ros.context import Context
+from driver_gaze_ros.core.context import Context
 from driver_gaze_ros.nodes.context_topics import ContextPublisher, subscribe_to_context
 from driver_gaze_ros.nodes.runtime import listening
 

@@ -2,8 +2,8 @@ import math
 
 import numpy as np
 
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.nodes.dashboard import Dashboard, Monitoring, Readings
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.demo.dashboard import Dashboard, Monitoring, Readings
 
 
 def test_alarms_show_in_red_and_a_missed_region_is_ringed():

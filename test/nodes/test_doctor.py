@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from streets.simulation import World, grid, travel
 
-from driver_gaze_ros.context import Velocity
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.nodes import supervisor
-from driver_gaze_ros.nodes.doctor import machine, sensors
-from driver_gaze_ros.nodes.doctor.examine import examine
-from driver_gaze_ros.nodes.doctor.finding import Finding, Level
-from driver_gaze_ros.nodes.doctor.heard import Endpoint, Link, Stream
-from driver_gaze_ros.nodes.doctor.machine import TorchView
+from driver_gaze_ros.bringup import supervisor
+from driver_gaze_ros.bringup.doctor import machine, sensors
+from driver_gaze_ros.bringup.doctor.examine import examine
+from driver_gaze_ros.bringup.doctor.finding import Finding, Level
+from driver_gaze_ros.bringup.doctor.heard import Endpoint, Link, Stream
+from driver_gaze_ros.bringup.doctor.machine import TorchView
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Velocity
 
 OK, NOTE, FAULT = Level
 
@@ -161,8 +161,8 @@ def test_the_command_names_each_fault_of_a_live_vehicle(town):
     from sensor_msgs.msg import Image, NavSatFix
     from std_msgs.msg import Header
 
+    from driver_gaze_ros.messages.conversions import image_message, time_message
     from driver_gaze_ros.nodes.runtime import listening
-    from driver_gaze_ros.nodes.wire import image_message, time_message
 
     arguments = "namespace:=car", "image_topic:=/front", "velocity_topic:=/vel", f"map:={town.map}"
     command, picture = [DRIVER_GAZE_LAUNCH[0], "doctor", *arguments], town.drive.render(0)[::4, ::4]

@@ -3,9 +3,9 @@ from time import monotonic
 import pytest
 from rosgraph_msgs.msg import Clock
 
+from driver_gaze_ros.messages.conversions import time_message
 from driver_gaze_ros.nodes.executor import LeanExecutor
 from driver_gaze_ros.nodes.runtime import listening, now_s, wall_timer
-from driver_gaze_ros.nodes.wire import time_message
 
 
 def test_a_fast_clock_is_read_at_50_hz_at_most_and_its_last_beat_is_not_missed():

@@ -6,15 +6,15 @@ from dataclasses import fields
 import pytest
 import yaml
 
+from driver_gaze_ros.bringup.graph import describe
+from driver_gaze_ros.bringup.params_file import read_params_file
+from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.errors import DriverGazeError
-from driver_gaze_ros.nodes import names
+from driver_gaze_ros.messages import names
 from driver_gaze_ros.nodes.environment import tuning
-from driver_gaze_ros.nodes.graph import describe
-from driver_gaze_ros.nodes.params_file import read_params_file
 from driver_gaze_ros.nodes.settings import NODE_SETTINGS
-from driver_gaze_ros.paths import share_dir
 
 
 def parameters(processes, name):

@@ -7,9 +7,9 @@ from live import DRIVER_GAZE_LAUNCH, is_running, launched
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 
-from driver_gaze_ros.drives.messages import stamp_of
+from driver_gaze_ros.core.files import share_dir
+from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.nodes.settings import NODE_SETTINGS
-from driver_gaze_ros.paths import share_dir
 
 SALIENCY = "/driver_gaze/saliency"
 

@@ -13,10 +13,10 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Float32, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.drives.messages import camera_fields
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.nodes.wire import image_message, time_message
+from driver_gaze_ros.messages.conversions import image_message, time_message
+from driver_gaze_ros.messages.sensors import camera_fields
 
 NODE, SCORE = "/monitor_node", "/driver_gaze/attentiveness"
 MARKERS, MAP_MARKERS = "/driver_gaze/alarm_markers", "/driver_gaze/map/alarm_markers"

@@ -13,11 +13,11 @@ from visualization_msgs.msg import MarkerArray
 
 from driver_gaze_ros.cli.predict import predict
 from driver_gaze_ros.cli.sharpen import sharpen
-from driver_gaze_ros.drives.messages import stamp_of
+from driver_gaze_ros.messages.conversions import cloud_array, image_array
+from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention
-from driver_gaze_ros.nodes.wire import cloud_array, image_array
 
 TOPICS = {
     "/driver_gaze/glimpses": PointCloud2,

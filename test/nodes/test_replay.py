@@ -11,8 +11,8 @@ from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
-from driver_gaze_ros.drives.messages import stamp_of
-from driver_gaze_ros.nodes.wire import cloud_array, image_array
+from driver_gaze_ros.messages.conversions import cloud_array, image_array
+from driver_gaze_ros.messages.sensors import stamp_of
 
 # Spelt out, because users script against these names.
 TOPICS = {
@@ -150,8 +150,8 @@ def test_the_example_consumer_reads_our_outputs(heard, capsys):
     pytest.importorskip("sensor_msgs_py")
     import runpy
 
+    from driver_gaze_ros.core.files import share_dir
     from driver_gaze_ros.nodes.runtime import listening
-    from driver_gaze_ros.paths import share_dir
 
     with listening("host"):
         consumer = runpy.run_path(share_dir() / "examples" / "consumer.py")["Consumer"]()

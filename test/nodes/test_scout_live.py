@@ -12,14 +12,14 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from driver_gaze_ros.cli.predict import predict
-from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.messages import stamp_of
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.inference.pictures import saliency_image
+from driver_gaze_ros.inference.drawing import saliency_image
+from driver_gaze_ros.messages.conversions import image_array, image_message, time_message
+from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
-from driver_gaze_ros.nodes.wire import image_array, image_message, time_message
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.tracker import Tracker
 

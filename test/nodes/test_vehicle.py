@@ -17,10 +17,15 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profi
 from sensor_msgs.msg import CameraInfo, Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.drives.messages import camera_fields, stamp_of
-from driver_gaze_ros.inference.camera import Camera
-from driver_gaze_ros.inference.sight import blind_density
-from driver_gaze_ros.nodes.wire import cloud_array, image_array, image_message, time_message
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.inference.camera_health import blind_density
+from driver_gaze_ros.messages.conversions import (
+    cloud_array,
+    image_array,
+    image_message,
+    time_message,
+)
+from driver_gaze_ros.messages.sensors import camera_fields, stamp_of
 
 POINTS, CAMERA = "/car/driver_gaze/attention_points", "/front/image"
 GAZE, DENSITY = "/car/gaze_node", "/car/driver_gaze/density"

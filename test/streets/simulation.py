@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.streets.build import build_map
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.tracker import Tracker
@@ -84,4 +84,6 @@ class World:
         )
 
     def warned(self, words):
-        return any(words in warning for warning in self.tracker.warnings())
+        return any(
+            words in warning for warning in [fault.message for fault in self.tracker.faults()]
+        )

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from streets.village import LENGTHS_M, NODES, WAYS, write_osm
 
-from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.streets.fetch import fetch_map, surroundings
 from driver_gaze_ros.streets.load import load_map
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from streets.simulation import World, bend, degrees_apart, grid, ramp, road, travel
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
 
 STREET = road(-500, 0, 5000)
 TO_A_HALT = (10, 10j), ramp(10j, 0)  # 125 m northward
@@ -45,7 +45,7 @@ def test_a_brief_jump_is_ridden_out(rate_hz, velocity):
     contexts = world.drive(jumpy, velocity=velocity)
     assert world.errors_m(contexts, truth)[2 * rate_hz :].max() < 1
     assert max(degrees_apart(c.course_deg, 90) for c in contexts[2 * rate_hz :]) < 1
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 @pytest.mark.parametrize("hop", [20j, -25, 15 + 15j])
@@ -97,7 +97,7 @@ def test_velocity_carries_the_pose_through_a_curved_tunnel():
     assert world.warned("reckoned")
     after = world.drive(truth[650:], velocity=biased)
     assert world.errors_m(after, truth[650:])[5:].max() < 2
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 def test_reckoning_ends():
@@ -188,7 +188,7 @@ def test_leaving_the_map_and_coming_back():
     assert world.warned("outside the map")
     back = world.drive(truth[60:])
     assert all(context.on_road for context in back[-26:])
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 def test_a_field_inside_the_map_is_off_the_road():
@@ -203,7 +203,7 @@ def test_the_map_of_another_continent_does_not_bend_speed_or_course():
     context = world.drive(travel((10, 10j)), velocity=honest)[-1]
     assert degrees_apart(context.course_deg, 0) < 0.5
     assert context.speed_mps == pytest.approx(10, abs=0.1)
-    assert len(world.tracker.warnings()) == 1
+    assert len([fault.message for fault in world.tracker.faults()]) == 1
     assert world.warned("outside the map")
 
 
@@ -230,7 +230,7 @@ def test_a_velocity_that_mends_is_trusted_again():
     world, truth = World(STREET), travel((30, 10))
     world.drive(truth[:10], velocity=lambda v: 0)
     world.drive(truth[10:], velocity=honest)
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 @pytest.mark.parametrize("rate_hz", [1, 20])
@@ -239,7 +239,7 @@ def test_an_honest_velocity_is_never_blamed(rate_hz):
     legs = (10, 25), ramp(25, 0, 4), (20, 0), ramp(0, 8, 3), bend(8, math.pi, 6), (5, -8)
     for seed, sample in enumerate(travel(*legs, rate_hz=rate_hz)):
         world.drive([sample], noise_m=1.5, seed=seed, velocity=honest)
-        assert world.tracker.warnings() == []
+        assert [fault.message for fault in world.tracker.faults()] == []
 
 
 def test_a_velocity_on_another_clock_is_ignored():

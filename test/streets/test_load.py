@@ -7,8 +7,8 @@ import osmium
 import pytest
 from streets.village import LENGTHS_M, write_osm
 
-from driver_gaze_ros.context import Fix
-from driver_gaze_ros.errors import MapError
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.streets import load, osm
 from driver_gaze_ros.streets.coverage import coverage_warning
 from driver_gaze_ros.streets.load import load_map, save_map

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streets.simulation import World, grid, road, travel
 
-from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.patches import PatchPainter
 from driver_gaze_ros.streets.tracker import Tracker

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from streets.simulation import World, bend, degrees_apart, grid, ramp, road, travel
 
-from driver_gaze_ros.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.streets.tracker import HISTORY, Tracker
 
 TOWN = World(*grid())
@@ -41,7 +41,7 @@ def fed(items, tracker=None):
 def test_there_is_no_context_before_the_first_fix():
     tracker = fed([Velocity(0.0, 1.0, 0.0)])
     assert tracker.context(0.0) is None
-    assert tracker.warnings() == []
+    assert [fault.message for fault in tracker.faults()] == []
     tracker.add_fix(TOWN.fix(1.0, 50))
     assert tracker.context(0.99) is None
     assert tracker.context(1.0).on_road
@@ -91,7 +91,7 @@ def test_a_receiver_that_repeats_its_last_fix_is_dropped_and_named():
     assert [world.tracker.add_fix(world.fix(5.0, 0j)) for _ in range(5)] == [True] + [False] * 4
     assert world.warned("do not advance")
     assert world.tracker.add_fix(world.fix(6.0, 0j))
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 @pytest.mark.parametrize("seek_s", [-30, 3, 30])
@@ -120,7 +120,7 @@ def test_without_a_map_the_frame_starts_at_the_first_fix():
     assert not context.on_road
     assert not context.patch.any()
     assert context.route_patch.any()
-    assert world.tracker.warnings() == []
+    assert [fault.message for fault in world.tracker.faults()] == []
 
 
 @pytest.mark.parametrize("rate_hz", [1, 10, 100])

@@ -11,21 +11,21 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from driver_gaze_ros import fingerprint
-from driver_gaze_ros.context import PatchStyle
+from driver_gaze_ros.core import files
+from driver_gaze_ros.core.context import PatchStyle
+from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.generated import write_synthetic
+from driver_gaze_ros.drives.playback import views
 from driver_gaze_ros.drives.runs import run_range
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.errors import DriverGazeError
-from driver_gaze_ros.inference.feed import Feed
-from driver_gaze_ros.inference.offline import views
+from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import Inputs, read_header
-from driver_gaze_ros.paths import share_dir
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
@@ -50,7 +50,7 @@ def source(folder, **keys):
 
 def test_cached_samples_are_those_that_serving_builds(drives, tmp_path):
     samples = source(drives, every=1, cache=str(tmp_path)).split(EVERYTHING).training
-    feed = Feed(EVERYTHING)
+    feed = Preprocessor(EVERYTHING)
     walk = views(Bag(drives / "01").drive(), feed, load_map(drives / "01.osm"))
     served = [feed.sample(view) for _, view in walk]
     assert len(samples) == len(served) == 120
@@ -92,15 +92,15 @@ def test_a_changed_map_is_not_served_from_the_cache(drives, tmp_path):
 
 @pytest.mark.parametrize("settled_s", [-1, 60])  # whether or not the first digest is remembered
 def test_an_edit_at_the_end_of_a_large_file_changes_its_key(tmp_path, monkeypatch, settled_s):
-    monkeypatch.setattr(fingerprint, "_SETTLED_S", settled_s)
+    monkeypatch.setattr(files, "_SETTLED_S", settled_s)
     path = tmp_path / "drive.mcap"
     path.write_bytes(bytes(17 << 20))
-    before, written = fingerprint.fingerprint(path), path.stat()
-    assert fingerprint.fingerprint(path) == before == hashlib.sha256(bytes(17 << 20)).digest()
+    before, written = files.fingerprint(path), path.stat()
+    assert files.fingerprint(path) == before == hashlib.sha256(bytes(17 << 20)).digest()
     while path.stat().st_ctime_ns == written.st_ctime_ns:
         path.write_bytes(bytes((17 << 20) - 1) + b"!")
     os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
-    assert fingerprint.fingerprint(path) != before
+    assert files.fingerprint(path) != before
 
 
 def test_run_ranges():

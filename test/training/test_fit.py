@@ -11,13 +11,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from typer.testing import CliRunner
 
 from driver_gaze_ros.cli.main import app
-from driver_gaze_ros.errors import OutputError, SettingError
+from driver_gaze_ros.core.errors import OutputError, SettingError
+from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.training import metrics
 from driver_gaze_ros.training.cross_validation import cross_validate
 from driver_gaze_ros.training.fit import fit
-from driver_gaze_ros.training.learner import Learner
+from driver_gaze_ros.training.lightning_module import GazeModule
 from driver_gaze_ros.training.recipe import load_recipe
 
 
@@ -67,7 +67,7 @@ def test_a_resumed_run_ends_with_the_very_same_weights(recipe_file, tmp_path, mo
         if len(steps) == 4:
             raise RuntimeError("power cut")
 
-    monkeypatch.setattr(Learner, "on_train_batch_start", cut_the_power_once)
+    monkeypatch.setattr(GazeModule, "on_train_batch_start", cut_the_power_once)
     with pytest.raises(RuntimeError, match="power cut"):
         fit(recipe)
     with pytest.raises(SettingError, match="another 'seed'"):

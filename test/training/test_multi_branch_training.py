@@ -8,17 +8,17 @@ import torch
 from reduced import ATTENTION, MULTI_BRANCH
 from safetensors.torch import load_file
 
+from driver_gaze_ros.core.errors import ModelError, SettingError
+from driver_gaze_ros.core.files import cache_dir, share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.generated import write_synthetic
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.errors import ModelError, SettingError
+from driver_gaze_ros.evaluation.plan import Protocol, make_plan
+from driver_gaze_ros.evaluation.results import evaluate
 from driver_gaze_ros.inference.segmenter import label_scores
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.networks.reinforced.join import join
-from driver_gaze_ros.paths import cache_dir, share_dir
-from driver_gaze_ros.training.evaluation.plan import Protocol, make_plan
-from driver_gaze_ros.training.evaluation.results import evaluate
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.mirror import mirror_some
 from driver_gaze_ros.training.recipe import load_recipe

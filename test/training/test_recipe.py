@@ -1,6 +1,6 @@
 import pytest
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.training.recipe import load_recipe
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.networks.scout_plus.settings import Settings
-from driver_gaze_ros.paths import share_dir
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
 

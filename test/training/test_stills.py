@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from driver_gaze_ros.errors import InputError, SettingError
-from driver_gaze_ros.inference.resize import shrink
+from driver_gaze_ros.core.errors import InputError, SettingError
+from driver_gaze_ros.core.frame import downsample
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.training.augment import random_view
 from driver_gaze_ros.training.stills import StillsSource, read_stills
@@ -28,7 +28,7 @@ def test_fixations_follow_their_scene_point_all_over_the_view(spots):
 
 def test_a_sample_is_the_served_frame_unless_a_seed_varies_it(spots):
     samples = source(spots, augmented_share=1).split(INPUTS).training
-    served = shrink(read_stills(spots, "driver")[3].image, INPUTS.frame_size)
+    served = downsample(read_stills(spots, "driver")[3].image, INPUTS.frame_size)
     assert np.array_equal(samples[3, None]["clip"], served[None])
     assert np.array_equal(samples[3, 7]["clip"], samples[3, 7]["clip"])
     varied = [samples[3, seed] for seed in range(50)]

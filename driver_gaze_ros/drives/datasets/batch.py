@@ -9,10 +9,10 @@ from threading import Event
 
 from rich.filesize import decimal
 
+from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, is_bag
-from driver_gaze_ros.errors import InputError, OutputError
 
 JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes
 OTHER_BYTES_PER_FRAME = 1_000

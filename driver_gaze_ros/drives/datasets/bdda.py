@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from driver_gaze_ros.context import Fix, Velocity
-from driver_gaze_ros.drives.ahead import ahead
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.frame import Frame, at_most
+from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FASTEST_KMH
 from driver_gaze_ros.drives.datasets.footage import to_truth_map
 from driver_gaze_ros.drives.datasets.labels import changes, read_labels
 from driver_gaze_ros.drives.drive import UNDATED_START_S, Drive, Labels, TruthMap, interleave
 from driver_gaze_ros.drives.video import Video
-from driver_gaze_ros.errors import InputError
-from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Camera
-from driver_gaze_ros.inference.frame import Frame, at_most
 
 SPLITS = {"training": "train", "validation": "validation", "test": "test"}
 FRAME_SIZE = 1280, 720
@@ -81,7 +81,7 @@ def plan(data: Path, annotations: Path | None, width: int) -> tuple[list[Job], d
 def _drive(clip: _Clip, size: tuple[int, int]) -> Drive:
     start_s, fixes, velocities = _read_gps(clip.gps)
     video = Video(clip.camera)
-    frames = ahead(video.frames(start_s, size=size, stride=_stride(video)))
+    frames = prefetch(video.frames(start_s, size=size, stride=_stride(video)))
     events = interleave(
         _with_truth(frames, Video(clip.gaze), start_s),
         fixes,

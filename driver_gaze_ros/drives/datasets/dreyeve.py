@@ -9,21 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from driver_gaze_ros.context import Floats
-from driver_gaze_ros.drives.ahead import ahead
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera, rescale
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.errors import InputError, SettingError, did_you_mean
+from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
+from driver_gaze_ros.core.gaze import Gaze, on_scene
+from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.datasets import dreyeve_files as files
 from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FRAME_SIZE, RATE_HZ, stamp_of
 from driver_gaze_ros.drives.datasets.flow import with_fixations
 from driver_gaze_ros.drives.datasets.footage import TRUTH_WIDTH, to_truth_map
 from driver_gaze_ros.drives.datasets.labels import changes, read_labels
-from driver_gaze_ros.drives.drive import Drive, Gaze, Labels, Stamped, Tick, TruthMap, interleave
-from driver_gaze_ros.drives.images import decode_picture
-from driver_gaze_ros.drives.truth import HALF_WINDOW_S, on_scene
+from driver_gaze_ros.drives.drive import Drive, Labels, Stamped, TruthMap, interleave
+from driver_gaze_ros.drives.truth import HALF_WINDOW_S
 from driver_gaze_ros.drives.video import Video
-from driver_gaze_ros.errors import InputError, SettingError, did_you_mean
-from driver_gaze_ros.inference.camera import DEFAULT_FOV_DEG, Camera, rescale
-from driver_gaze_ros.inference.frame import Frame, at_most
+from driver_gaze_ros.messages.images import decode_image
 
 LOG, VIDEO = "speed_course_coord.txt", "video_garmin.avi"
 MAPS = {"salmaps": "salmaps", "original": "video_saliency.avi"}
@@ -138,9 +139,9 @@ def _drive(
         gaze, labels = _resized(files.read_gaze(gaze_file), size), read_labels(sheet)
         credit += "; gaze and labels: Kotseruba and Tsotsos (SCOUT)"
 
-    frames: Iterable[Stamped] = (Tick(stamp_of(n), size) for n in range(1, count + 1))
+    frames: Iterable[Stamped] = (FrameInfo(stamp_of(n), size) for n in range(1, count + 1))
     if video:
-        frames = ahead(_pictures(video, count, size))
+        frames = prefetch(_pictures(video, count, size))
         if truth == "moved_fixations":
             frames = with_fixations(frames, _points_by_index(gaze))
     end_s = stamp_of(count) + HALF_WINDOW_S
@@ -151,7 +152,7 @@ def _drive(
         frames,
         *(takewhile(lambda reading: reading.stamp_s < end_s, sensor) for sensor in sensors),
         changes(_labels(labels, spans, count)),
-        ahead(_truth_maps(folder / MAPS[truth], count)) if truth in MAPS else (),
+        prefetch(_truth_maps(folder / MAPS[truth], count)) if truth in MAPS else (),
         camera=CAMERA.resized(size),
     )
     notes = {
@@ -183,7 +184,7 @@ def _truth_maps(path: Path, count: int) -> Iterator[TruthMap]:
         raise InputError(f"{path} holds no maps named 000001.png onward.")
     for number, file in pictures.items():
         if file.is_file():
-            yield to_truth_map(stamp_of(number), decode_picture(file.read_bytes(), str(file)))
+            yield to_truth_map(stamp_of(number), decode_image(file.read_bytes(), str(file)))
 
 
 def _resized(gaze: list[Gaze], size: tuple[int, int]) -> list[Gaze]:

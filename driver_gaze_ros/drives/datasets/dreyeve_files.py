@@ -11,9 +11,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from driver_gaze_ros.context import Fix, Floats, Velocity
-from driver_gaze_ros.drives.drive import UNDATED_START_S, Gaze, GazeCode
-from driver_gaze_ros.errors import InputError
+from driver_gaze_ros.core.context import Fix, Floats, Velocity
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.gaze import Gaze, GazeCode
+from driver_gaze_ros.drives.drive import UNDATED_START_S
 
 T = TypeVar("T")
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.camera import rescale
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.frame import Frame, downsample
 from driver_gaze_ros.drives.drive import Fixations
-from driver_gaze_ros.inference.camera import rescale
-from driver_gaze_ros.inference.frame import Frame
-from driver_gaze_ros.inference.resize import shrink
 
 REACH = 12  # frames on each side
 FLOW_SIZE = 480, 270
@@ -43,7 +42,7 @@ def with_fixations(
 
     previous = None
     for index, frame in enumerate(frames):
-        grey = cv2.cvtColor(shrink(frame.pixels, FLOW_SIZE), cv2.COLOR_BGR2GRAY)
+        grey = cv2.cvtColor(downsample(frame.pixels, FLOW_SIZE), cv2.COLOR_BGR2GRAY)
         if previous is not None:
             flows[index - 1] = estimator.calc(previous, grey, None)  # type: ignore[call-overload]
         previous = grey

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives.drive import Labels
-from driver_gaze_ros.errors import InputError
 
 ACCELERATING_MPS2 = 0.4
 STOPPED_KMH = 1.0

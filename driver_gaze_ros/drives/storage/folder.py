@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives.drive import BAG_FILE, bag_files
-from driver_gaze_ros.errors import InputError
 
 # ROS 2 numbers the parts of a split recording. ROS 1 may date each of them too.
 _NUMBERED = re.compile(r"(?P<recording>.*?)(?:_?\d{4}(?:-\d\d){5})?_(?P<number>\d+)")

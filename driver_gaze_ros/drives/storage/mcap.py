@@ -12,8 +12,8 @@ from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from rosbags.typesys.msg import normalize_msgtype
 
+from driver_gaze_ros.core.limits import MAX_RECORD_BYTES
 from driver_gaze_ros.drives.storage.records import Counts, Message, Topic, Written, unpack
-from driver_gaze_ros.limits import MAX_RECORD_BYTES
 
 _MAGIC = b"\x89MCAP0\r\n"
 _PREFIX = struct.Struct("<BQ")  # of every record: its opcode and its length

@@ -14,10 +14,10 @@ import zstandard
 from mcap.exceptions import McapError
 from rosbags.rosbag1 import ReaderError
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives.drive import BAG_FILE
 from driver_gaze_ros.drives.storage import mcap, ros1, sqlite
 from driver_gaze_ros.drives.storage.records import Counts, Message
-from driver_gaze_ros.errors import InputError
 
 logger = logging.getLogger(__name__)
 

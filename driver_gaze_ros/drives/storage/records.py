@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import lz4.frame
 import zstandard
 
-from driver_gaze_ros.limits import MAX_RECORD_BYTES
+from driver_gaze_ros.core.limits import MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 1 << 20
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 
 HALF_VIEW_RAD = np.radians(40.0)
 NEAR_M = 1.0

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 
 
 def unit(yaw_rad: ArrayLike) -> Floats:

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from driver_gaze_ros.context import Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.context import Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.drives.synthetic import osm
 from driver_gaze_ros.drives.synthetic.camera import Camera
 from driver_gaze_ros.drives.synthetic.gaze import plan_distraction, script_gaze
 from driver_gaze_ros.drives.synthetic.painter import Painter
 from driver_gaze_ros.drives.synthetic.town import Town
 from driver_gaze_ros.drives.synthetic.traffic import Trip, plan_ego, plan_traffic
-from driver_gaze_ros.errors import SettingError
 
 START_S = 1_750_000_000.0
 QUICKEST_BLOCK_S = 7.0

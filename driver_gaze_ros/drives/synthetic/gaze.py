@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from driver_gaze_ros.context import Floats
-from driver_gaze_ros.drives.drive import GazeCode
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.gaze import GazeCode
 from driver_gaze_ros.drives.synthetic.camera import Camera
 from driver_gaze_ros.drives.synthetic.curves import bearing, seen_from
 from driver_gaze_ros.drives.synthetic.traffic import Trip

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import offset, section
 from driver_gaze_ros.drives.synthetic.mesh import AREA, NORMAL, Label, faces, lift, panel, ribbon
 from driver_gaze_ros.drives.synthetic.town import LANE_M, RING_M, Town

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import unit
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic import mesh
 from driver_gaze_ros.drives.synthetic.mesh import Label, Model, box, cap, circle, faces, loft, panel
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 from pyproj import Proj
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import bearing, offset, unit
 from driver_gaze_ros.drives.synthetic.town import RING_M, Town
 

@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from driver_gaze_ros.context import Floats, Pixels
+from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.drives.synthetic import mesh, scenery
 from driver_gaze_ros.drives.synthetic.camera import Camera
 from driver_gaze_ros.drives.synthetic.curves import seen_from, unit

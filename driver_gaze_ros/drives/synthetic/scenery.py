@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.random import Generator
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic import curves, models
 from driver_gaze_ros.drives.synthetic.curves import bearing, unit
 from driver_gaze_ros.drives.synthetic.ground import ISLAND_M, PAVEMENT_M

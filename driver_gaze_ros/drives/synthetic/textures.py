@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from driver_gaze_ros.context import Floats, Pixels
+from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.drives.synthetic.curves import unit
 
 TREE_KINDS = 4

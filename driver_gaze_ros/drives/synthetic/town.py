@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import bearing, link, offset, section, unit
 
 Cell = tuple[int, int]

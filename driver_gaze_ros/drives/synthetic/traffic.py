@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic import curves
 from driver_gaze_ros.drives.synthetic.town import Cell, Town
 

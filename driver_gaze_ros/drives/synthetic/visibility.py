@@ -7,7 +7,7 @@ rightmost corner. Chords do not cross, so one ray settles which of two props is 
 import numpy as np
 from numpy.typing import NDArray
 
-from driver_gaze_ros.context import Floats
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.camera import HALF_VIEW_RAD
 from driver_gaze_ros.drives.synthetic.curves import bearing
 

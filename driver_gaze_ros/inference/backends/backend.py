@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 
 Sample = dict[str, np.ndarray]  # a network's inputs by name
 Outputs = dict[str, np.ndarray]

@@ -3,16 +3,16 @@
 import sys
 from pathlib import Path
 
-from driver_gaze_ros.errors import DriverGazeError
+from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.inference.backends import eager, self_check
-from driver_gaze_ros.inference.backends.artefact import EXIT_REFUSED, Artefact
-from driver_gaze_ros.inference.backends.probe import probe
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.inference.backends.engine_cache import EXIT_REFUSED, EngineCache
 from driver_gaze_ros.networks.header import read_header
 
 
-def build(artefact: Artefact, folder: Path) -> None:
+def build(artefact: EngineCache, folder: Path) -> None:
     folder.mkdir()
-    sample = probe(read_header(artefact.checkpoint).inputs)
+    sample = dummy_input(read_header(artefact.checkpoint).inputs)
     self_check.store(folder, sample, eager.load(artefact.checkpoint, "cpu")(sample))
     artefact.module.build(artefact, folder)
 
@@ -20,7 +20,7 @@ def build(artefact: Artefact, folder: Path) -> None:
 if __name__ == "__main__":
     checkpoint, backend, device, folder = sys.argv[1:]
     try:
-        build(Artefact(Path(checkpoint), backend, device), Path(folder))
+        build(EngineCache(Path(checkpoint), backend, device), Path(folder))
     except DriverGazeError as error:
         print(error)
         sys.exit(EXIT_REFUSED)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cv2
 
-from driver_gaze_ros.errors import ModelError, SettingError, did_you_mean
-from driver_gaze_ros.inference.backends.artefact import Artefact
+from driver_gaze_ros.core.errors import ModelError, SettingError, did_you_mean
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError
+from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.networks.header import read_header
 
 BACKENDS = ("auto", *KINDS)
@@ -69,7 +69,7 @@ def _fastest_first(checkpoint: Path, device: str) -> list[str]:
     if device == "cpu":
         return ["onnx", "eager"]
     # An engine takes minutes to build, which nobody should meet by surprise before a drive.
-    built = has_tensorrt() and Artefact(checkpoint, "tensorrt", device).is_built
+    built = has_tensorrt() and EngineCache(checkpoint, "tensorrt", device).is_built
     return ["tensorrt", "cuda", "eager"] if built else ["cuda", "eager"]
 
 
@@ -100,6 +100,6 @@ def _load(checkpoint: Path, name: str, device: str, threads: int, rebuild: bool)
         from driver_gaze_ros.inference.backends import eager
 
         return eager.load(checkpoint, device, threads)
-    artefact = Artefact(checkpoint, name, device)
+    artefact = EngineCache(checkpoint, name, device)
     artefact.build(again=rebuild)
     return artefact.load(threads)

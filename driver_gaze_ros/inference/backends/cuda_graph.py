@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from driver_gaze_ros.inference.backends import gpu
-from driver_gaze_ros.inference.backends.artefact import Artefact
 from driver_gaze_ros.inference.backends.backend import Run
+from driver_gaze_ros.inference.backends.engine_cache import EngineCache
+from driver_gaze_ros.inference.backends.export import HalfExportWrapper
 from driver_gaze_ros.inference.backends.self_check import output_names
-from driver_gaze_ros.inference.backends.served import ServedInHalf
 
 _WARM_UP_RUNS = 3
 
 depends_on = gpu.describe
 
 
-def build(artefact: Artefact, folder: Path) -> None:
+def build(artefact: EngineCache, folder: Path) -> None:
     """A captured graph cannot be stored, so the artefact holds just the self-check."""
 
 
-def load(artefact: Artefact, threads: int) -> Run:
+def load(artefact: EngineCache, threads: int) -> Run:
     torch.set_num_threads(threads)
-    served = ServedInHalf(artefact.checkpoint, artefact.device)
+    served = HalfExportWrapper(artefact.checkpoint, artefact.device)
     slots, graph = served.example, torch.cuda.CUDAGraph()
     with (
         torch.cuda.device(artefact.device),
@@ -40,7 +40,7 @@ def load(artefact: Artefact, threads: int) -> Run:
             outputs = served(*slots.values())
 
     # The graph holds only the addresses of the weights, so this keeps their owner alive.
-    def replay(owner: ServedInHalf = served) -> tuple[Tensor, ...]:
+    def replay(owner: HalfExportWrapper = served) -> tuple[Tensor, ...]:
         graph.replay()
         return outputs
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import onnxruntime
 
-from driver_gaze_ros.inference.backends.artefact import Artefact
 from driver_gaze_ros.inference.backends.backend import Run
-from driver_gaze_ros.inference.backends.probe import probe
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 
 _MODEL = "model.onnx"
 _CALIBRATION_SEEDS = range(1, 5)  # never the self-check's own sample
@@ -18,12 +18,12 @@ def depends_on(device: str) -> tuple[str, ...]:
     return (onnxruntime.__version__,)
 
 
-def build(artefact: Artefact, folder: Path) -> None:
+def build(artefact: EngineCache, folder: Path) -> None:
     import torch
 
-    from driver_gaze_ros.inference.backends.served import Served
+    from driver_gaze_ros.inference.backends.export import ExportWrapper
 
-    served = Served(artefact.checkpoint, "cpu")
+    served = ExportWrapper(artefact.checkpoint, "cpu")
     values = tuple(served.example.values())
     torch.onnx.export(
         served,
@@ -38,13 +38,13 @@ def build(artefact: Artefact, folder: Path) -> None:
     if artefact.precision == "int8":
         from driver_gaze_ros.inference.backends.quantise import quantise
 
-        samples = (probe(served.network.inputs, seed) for seed in _CALIBRATION_SEEDS)
+        samples = (dummy_input(served.network.inputs, seed) for seed in _CALIBRATION_SEEDS)
         exact = (folder / _MODEL).rename(folder / "fp32.onnx")
         quantise(exact, folder / _MODEL, ({k: v[None] for k, v in s.items()} for s in samples))
         exact.unlink()
 
 
-def load(artefact: Artefact, threads: int) -> Run:
+def load(artefact: EngineCache, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Threads that went on spinning between frames would take a core from the other nodes.

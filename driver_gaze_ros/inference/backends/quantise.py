@@ -9,7 +9,7 @@ import onnx
 from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.inference.backends.backend import Sample
 
 LEAST_CC = 0.99

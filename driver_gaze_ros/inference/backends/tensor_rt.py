@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from driver_gaze_ros.inference.backends import gpu
-from driver_gaze_ros.inference.backends.artefact import Artefact
 from driver_gaze_ros.inference.backends.backend import Run
+from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.inference.backends.self_check import output_names
 
 _ENGINE, _SLOTS = "engine.pt2", "slots.pt"
@@ -20,15 +20,15 @@ def depends_on(device: str) -> tuple[str, ...]:
     return *gpu.describe(device), version("torch-tensorrt"), tensorrt.__version__
 
 
-def build(artefact: Artefact, folder: Path) -> None:
+def build(artefact: EngineCache, folder: Path) -> None:
     import torch_tensorrt
 
-    from driver_gaze_ros.inference.backends.served import ServedInHalf
+    from driver_gaze_ros.inference.backends.export import HalfExportWrapper
 
     release = tuple(map(int, version("torch-tensorrt").split(".")[:2]))
     options = {"use_explicit_typing": True} if release < _ALWAYS_TYPED_FROM else {}
     with torch.cuda.device(artefact.device), torch.no_grad():
-        served = ServedInHalf(artefact.checkpoint, artefact.device)
+        served = HalfExportWrapper(artefact.checkpoint, artefact.device)
         values = list(served.example.values())
         engine = torch_tensorrt.dynamo.compile(
             served.exported(), arg_inputs=values, device=values[0].device, **options
@@ -37,7 +37,7 @@ def build(artefact: Artefact, folder: Path) -> None:
     torch.save(served.example, folder / _SLOTS)
 
 
-def load(artefact: Artefact, threads: int) -> Run:
+def load(artefact: EngineCache, threads: int) -> Run:
     import torch_tensorrt
 
     torch.set_num_threads(threads)

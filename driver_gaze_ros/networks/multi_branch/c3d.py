@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 
 GREY_LEVELS = 64  # to one unit of input
 POOLS = ((1, 2, 2), (2, 2, 2), (1, 1, 1), (2, 2, 2), (1, 1, 1), (1, 1, 1))  # after each convolution

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from driver_gaze_ros.networks.base import Losses, Network
+from driver_gaze_ros.networks.base import Losses, Network, swap
 from driver_gaze_ros.networks.multi_branch.branch import Branch
 from driver_gaze_ros.networks.multi_branch.c3d import C3D
 from driver_gaze_ros.networks.multi_branch.fast import EnlargingHead, WinogradC3D
 from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, C3D_STRIDE, Settings
 from driver_gaze_ros.networks.positions import window
-from driver_gaze_ros.networks.swapping import swap
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
 _LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
@@ -52,7 +51,7 @@ class MultiBranch(Network):
         for name, branch in branches.items():
             branch.mean_frame[0] = totals[name].permute(2, 0, 1) / count
 
-    def fast_form(self, device: str) -> Network:
+    def optimised_for_inference(self, device: str) -> Network:
         side_px = self.variant.coarse_px
         for branch in self.by_input.values():
             branch.coarse_head = EnlargingHead(branch.coarse_head, side_px // C3D_STRIDE)
@@ -60,7 +59,7 @@ class MultiBranch(Network):
         if device == "cpu":
             grid = self.variant.clip_length, side_px, side_px
             swap(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
-        return super().fast_form(device)
+        return super().optimised_for_inference(device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.networks.reinforced.sharpened import Sharpened

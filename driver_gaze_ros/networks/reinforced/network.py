@@ -8,13 +8,12 @@ from timm.models import ResNet
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from driver_gaze_ros.networks.base import Losses, Network, log_normalise
+from driver_gaze_ros.networks.base import Losses, Network, fold_batch_norms, log_normalise, swap
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.networks.positions import distance
 from driver_gaze_ros.networks.reinforced.mask import log_mask
 from driver_gaze_ros.networks.reinforced.senses import Eye, SpeedAndCourse
 from driver_gaze_ros.networks.reinforced.settings import Settings
-from driver_gaze_ros.networks.swapping import fold_batch_norms, swap
 
 _GRID = 64
 _FLOOR_ALONE = 0.001  # with no base map to fall back on, a higher one would hold most of the mass
@@ -48,9 +47,9 @@ class ReinforcedAttention(Network):
     def load_pretrained(self) -> None:
         self.eye.load_pretrained()
 
-    def fast_form(self, device: str) -> Network:
+    def optimised_for_inference(self, device: str) -> Network:
         swap(self, ResNet, fold_batch_norms)
-        return super().fast_form(device)
+        return super().optimised_for_inference(device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
         return self.outputs(**inputs)["log_density"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 
 _DATASETS = {
     "DReyeVE": {"clip_rate_hz": 25.0, "road_width_m": 7.0, "all_ways": True},

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from driver_gaze_ros.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.scout_plus.authors_config import settings_from
 from driver_gaze_ros.networks.scout_plus.decoder import stack_taps
 from driver_gaze_ros.networks.scout_plus.map_decoder import fold

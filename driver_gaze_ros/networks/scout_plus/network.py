@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torchvision.models.video.swin_transformer import PatchEmbed3d
 from torchvision.ops import MLP
 
-from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.networks.base import Network, swap
 from driver_gaze_ros.networks.imagenet import AsFloat, Normalise
 from driver_gaze_ros.networks.scout_plus.decoder import Decoder
 from driver_gaze_ros.networks.scout_plus.density import LogDensity
@@ -20,7 +20,6 @@ from driver_gaze_ros.networks.scout_plus.pretrained import load_published
 from driver_gaze_ros.networks.scout_plus.scene_encoder import SceneEncoder
 from driver_gaze_ros.networks.scout_plus.settings import Settings
 from driver_gaze_ros.networks.scout_plus.windows import WindowAttention
-from driver_gaze_ros.networks.swapping import swap
 
 
 class ScoutPlus(Network):
@@ -50,7 +49,7 @@ class ScoutPlus(Network):
         if self.encoder:
             load_published(self.encoder, self.variant)
 
-    def fast_form(self, device: str) -> Network:
+    def optimised_for_inference(self, device: str) -> Network:
         if not self.encoder:
             return self  # the map-only decoder is folded already
         swap(self, PatchEmbed3d, lambda embed: RawPatchEmbed(embed, self.normalise))
@@ -62,7 +61,7 @@ class ScoutPlus(Network):
             swap(self, MLP, InChunks)
             fused = {int(block) for block in self.fusion}
             swap(self, Decoder, lambda decoder: LeanDecoder(decoder, self.variant, fused))
-        return super().fast_form(device)
+        return super().optimised_for_inference(device)
 
     def forward(self, clip: Tensor | None = None, patch: Tensor | None = None) -> Tensor:
         """The uint8 tensors of `inputs` → log density (batch, rows, columns)."""

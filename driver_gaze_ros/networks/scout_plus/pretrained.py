@@ -6,7 +6,7 @@ import timm
 from torch import Tensor
 from torchvision.models.video import Swin3D_S_Weights
 
-from driver_gaze_ros.errors import SettingError
+from driver_gaze_ros.core.errors import SettingError
 from driver_gaze_ros.networks.scout_plus.renaming import MLP_NAMES, rename
 from driver_gaze_ros.networks.scout_plus.scene_encoder import SceneEncoder
 from driver_gaze_ros.networks.scout_plus.settings import ENCODERS, Settings

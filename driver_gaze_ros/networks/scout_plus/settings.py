@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from driver_gaze_ros.context import PatchStyle
-from driver_gaze_ros.errors import did_you_mean
+from driver_gaze_ros.core.context import PatchStyle
+from driver_gaze_ros.core.errors import did_you_mean
 from driver_gaze_ros.networks.header import Inputs
 
 CLIP_LENGTH = 16

@@ -1,0 +1,119 @@
+"""Playing a camera and a receiver to a graph, on the same cores, and timing its answers."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+from rclpy.executors import Executor
+from rclpy.node import Node
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import Image, NavSatFix
+from std_msgs.msg import Header
+
+from driver_gaze_ros.bringup.graph import Process
+from driver_gaze_ros.bringup.supervisor import Supervisor
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.messages import names, topics
+from driver_gaze_ros.messages.conversions import time_message
+from driver_gaze_ros.messages.sensors import stamp_of
+from driver_gaze_ros.nodes.environment import tuning
+from driver_gaze_ros.nodes.runtime import listening, run
+from driver_gaze_ros.nodes.sensor import Sensor
+from driver_gaze_ros.nodes.transport import QUEUE_DEPTH
+
+RATE_HZ = 25
+WARM_UP_S = 3
+_PATIENCE_FRAMES = 60 * RATE_HZ
+_STAMP_BYTES = slice(4, 12)  # of a serialised message, after the encapsulation header
+
+
+class Timing(NamedTuple):
+    answered: float  # the share of the frames
+    median_ms: float
+    p95_ms: float
+    first_answer_s: float  # from starting the processes
+    memory_mb: float
+
+
+class _Vehicle:
+    """Frames are serialised ahead, as a driver in C++ would spend no time on that."""
+
+    def __init__(self, node: Node, topic: str, frames: Sequence[Any], fixes: Sequence[Fix]) -> None:
+        self.latencies_ms: dict[int, float] = {}  # by the frame's number
+        self._sent_s: dict[int, float] = {}
+        self._frames, self._fixes = [bytearray(serialize_message(f)) for f in frames], fixes
+        self._camera = node.create_publisher(type(frames[0]), topic, QUEUE_DEPTH)
+        self._receiver = node.create_publisher(NavSatFix, topics.NAMES["fix"], QUEUE_DEPTH)
+        node.create_subscription(Image, names.SALIENCY, self._on_saliency, 2 * QUEUE_DEPTH)
+
+    def play(self, numbers: range, executor: Executor) -> None:
+        start_s = monotonic()
+        for count, number in enumerate(numbers, start=1):
+            self._send(number)
+            while (left_s := start_s + count / RATE_HZ - monotonic()) > 0:
+                executor.spin_once(timeout_sec=left_s)
+            executor.spin_once(timeout_sec=0)  # even when behind
+
+    def _send(self, number: int) -> None:
+        stamp = time_message(self._fixes[0].stamp_s + number / RATE_HZ)
+        if number >= 0 and number % RATE_HZ == 0:
+            fix = self._fixes[number // RATE_HZ]
+            self._receiver.publish(
+                NavSatFix(header=Header(stamp=stamp), latitude=fix.lat, longitude=fix.lon)
+            )
+        frame = self._frames[number % len(self._frames)]
+        frame[_STAMP_BYTES] = serialize_message(stamp)[_STAMP_BYTES]
+        data, self._sent_s[number] = bytes(frame), monotonic()
+        self._camera.publish(data)
+
+    def _on_saliency(self, message: Image) -> None:
+        number = round((stamp_of(message) - self._fixes[0].stamp_s) * RATE_HZ)
+        self.latencies_ms[number] = 1e3 * (monotonic() - self._sent_s[number])
+
+
+def time_graph(
+    processes: Sequence[Process], topic: str, frames: Sequence[Any], fixes: Sequence[Fix]
+) -> Timing:
+    """Plays the `frames` in a loop for as many seconds as there are `fixes`."""
+    timed = range(WARM_UP_S * RATE_HZ, len(fixes) * RATE_HZ - RATE_HZ // 2)
+    with listening("stopwatch") as (node, executor):
+        vehicle, launched_s = _Vehicle(node, topic, frames, fixes), monotonic()
+        with Supervisor(processes) as graph:
+            number = -_PATIENCE_FRAMES
+            while not vehicle.latencies_ms:
+                if not (number and graph.poll()):
+                    raise DriverGazeError("The graph gave no answer. Try `driver-gaze doctor`.")
+                vehicle.play(range(number, number := number + 1), executor)
+            first_answer_s = monotonic() - launched_s
+            vehicle.play(range(len(fixes) * RATE_HZ), executor)
+            memory_mb = sum(resident_mb(child.pid) for child in graph.children.values())
+    latencies_ms = [ms for number, ms in vehicle.latencies_ms.items() if number in timed]
+    median_ms, p95_ms = np.percentile(latencies_ms or [np.nan], [50, 95])
+    return Timing(len(latencies_ms) / len(timed), median_ms, p95_ms, first_answer_s, memory_mb)
+
+
+def resident_mb(pid: int) -> float:
+    """Proportional set size, so that shared pages count once."""
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def echo(topic: str) -> Process:
+    """A node that answers each frame without looking at it: the cost of the transport alone."""
+    remap = ["-r", f"{topics.NAMES['image']}:={topic}"]
+    return Process("echo", [sys.executable, "-m", __name__], remap, tuning())
+
+
+class _Echo(Node):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        answers = self.create_publisher(Image, names.SALIENCY, QUEUE_DEPTH)
+        Sensor(self, "image", lambda frame, _: answers.publish(Image(header=frame.header)))
+
+
+if __name__ == "__main__":
+    run("echo", _Echo)

@@ -1,0 +1,1 @@
+"""Starting the graph: its description, the two launchers and the doctor."""

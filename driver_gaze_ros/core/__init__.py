@@ -1,0 +1,1 @@
+"""Plain values and helpers that every layer shares: frames, cameras, fixes, timing and files."""

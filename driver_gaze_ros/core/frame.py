@@ -1,0 +1,83 @@
+"""Camera frames, and resizing them the same way for training and for inference."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import cv2
+
+from driver_gaze_ros.core.context import Pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Pixels as they came, and the OpenCV conversion, if any, that makes them RGB.
+
+    Converting after shrinking spares a pass over the full-size picture. `camera_size` is set
+    where the pixels were decoded smaller than the camera took them.
+    """
+
+    stamp_s: float
+    pixels: Pixels
+    to_rgb: int | None = None
+    camera_size: tuple[int, int] | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The camera's width and height."""
+        return self.camera_size or (self.pixels.shape[1], self.pixels.shape[0])
+
+    def rgb(self, size: tuple[int, int] | None = None) -> Pixels:
+        """(height, width, 3), at `size` or else the frame's own."""
+        size = size or self.size
+        pixels = self.pixels if size == self.pixels.shape[1::-1] else downsample(self.pixels, size)
+        if self.to_rgb is None:
+            return pixels
+        return cv2.cvtColor(pixels, self.to_rgb)  # type: ignore[return-value]
+
+
+def at_most(size: tuple[int, int], width: int) -> tuple[int, int]:
+    """`size`, reduced to `width` if it is wider, with its aspect ratio kept."""
+    if size[0] <= width:
+        return size
+    return width, max(1, round(size[1] * width / size[0]))
+
+
+def downsample(image: Pixels, size: tuple[int, int]) -> Pixels:
+    """Resize to (width, height) without aliasing."""
+    for step in resize_steps((image.shape[1], image.shape[0]), size):
+        # OpenCV knows that bilinear halving is a mean of four, and has a fast path for it.
+        image = cv2.resize(image, step, interpolation=cv2.INTER_LINEAR)  # type: ignore[assignment]
+    return image
+
+
+def resize_steps(given: tuple[int, int], size: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    """The sizes to pass through, bilinearly. Each step at most halves, and so skips no pixel.
+
+    Exact halving is fastest. So halve while there is plenty to spare, go to the nearest
+    power-of-two multiple of the size, and halve from there.
+    """
+    (columns, rows), (width, height) = given, size
+    while columns >= 4 * width and rows >= 4 * height and columns % 2 == rows % 2 == 0:
+        columns, rows = columns // 2, rows // 2
+        yield columns, rows
+    factor = 1
+    while factor * 2 < max(columns / width, rows / height):
+        factor *= 2
+    while factor:
+        yield width * factor, height * factor
+        factor //= 2
+
+
+@dataclass(frozen=True)
+class FrameInfo:
+    """A frame without its pixels. `size` is its width and height."""
+
+    stamp_s: float
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame(Frame):
+    """A frame with a grey PNG of each pixel's Cityscapes train id."""
+
+    classes_png: Pixels = field(kw_only=True)

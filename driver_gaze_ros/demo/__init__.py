@@ -1,0 +1,1 @@
+"""The dashboard video that `driver-gaze demo` records from the live graph."""

@@ -1,0 +1,45 @@
+"""A made-up sample that stirs every part of a network: for self-checks and calibration."""
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera
+from driver_gaze_ros.inference.backends.backend import Sample
+from driver_gaze_ros.inference.bearings import cell_angles
+from driver_gaze_ros.networks.header import Inputs
+
+
+def dummy_input(inputs: Inputs, seed: int = 0) -> Sample:
+    """Drifting clouds, seen from a vehicle in a bend."""
+    random, sample = np.random.default_rng(seed), {}
+    for name, (shape, dtype) in inputs.shapes().items():
+        if dtype == "uint8":
+            sample[name] = _clouds(shape, random)
+        elif name == "bearings":
+            camera = Camera.from_fov((1920, 1080), DEFAULT_FOV_DEG)
+            sample[name] = cell_angles(camera, (shape[1], shape[0])).astype(dtype)
+        else:
+            sample[name] = _table(name, shape[0], random.uniform(0.5, 1)).astype(dtype)
+    return sample
+
+
+def _clouds(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """(time, height, width, …) with detail at every scale, as photographs have."""
+    length, height, width, *channels = shape
+    size, picture = (width + length, height), np.zeros(1)
+    for cells in (3, 6, 12, 24, 48):
+        noise = random.normal(size=(cells, cells, *channels)) / cells**0.5
+        picture = picture + cv2.resize(noise, size).reshape(*size[::-1], *channels)
+    picture = (128 + 100 * picture).clip(0, 255).astype(np.uint8)
+    return np.stack([picture[:, step : step + width] for step in range(length)])
+
+
+def _table(name: str, rows: int, bend: float) -> np.ndarray:
+    step, known = np.arange(rows), np.ones(rows)
+    columns = {
+        "motion": (10 * known, 0.05 * bend * step, 0.1 * bend * known),
+        "travel": (10 * known, 0.01 * bend * step),
+        "road": (5 * step, 0.1 * bend * step**2),
+        "junctions": (20 + 15 * step, step % 2, known),
+    }
+    return np.column_stack([known, *columns[name]])

@@ -1,0 +1,94 @@
+"""The sensor topics of a drive: their usual names, and finding them among others."""
+
+from collections.abc import Mapping
+
+from driver_gaze_ros.core.errors import InputError, SeveralTopicsError
+
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+
+TYPES = {
+    "image": (IMAGE, COMPRESSED_IMAGE),
+    "camera_info": ("sensor_msgs/msg/CameraInfo",),
+    "fix": ("sensor_msgs/msg/NavSatFix",),
+    "velocity": ("geometry_msgs/msg/TwistStamped", "geometry_msgs/msg/TwistWithCovarianceStamped"),
+    "gaze": ("geometry_msgs/msg/PointStamped",),
+}
+# Relative, so that a namespace applies.
+NAMES = {
+    "image": "camera/image_raw",
+    "camera_info": "camera/camera_info",
+    "fix": "gps/fix",
+    "velocity": "gps/vel",
+    "gaze": "driver/gaze",
+}
+# For training and evaluation. Being under driver_gaze/, none is ever taken for a sensor.
+ANNOTATIONS = {
+    "labels": "driver_gaze/truth/labels",
+    "fixations": "driver_gaze/truth/fixations",
+    "truth_map": "driver_gaze/truth/map",
+    "classes": "driver_gaze/truth/classes",
+}
+CHOOSABLE = ("image", "fix", "velocity", "gaze")
+COMPRESSED = "/compressed"
+
+
+def usual_name(role: str, message_type: str) -> str:
+    return (NAMES | ANNOTATIONS)[role] + (COMPRESSED if message_type == COMPRESSED_IMAGE else "")
+
+
+def camera_info_beside(image_topic: str) -> str:
+    return f"{_parent(image_topic.removesuffix(COMPRESSED))}/camera_info"
+
+
+def candidates(role: str, topics: Mapping[str, str]) -> list[str]:
+    """Those of `topics` (name to type) that could play `role`. Our own outputs cannot."""
+    fitting = (name for name, kind in topics.items() if kind in TYPES[role])
+    return sorted(name for name in fitting if "/driver_gaze/" not in name)
+
+
+def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """The topic for each role that has one: the user's choice, or else the only one that fits.
+
+    Predictions need no gaze, so several gaze topics are an error only if `chosen` has that role.
+    """
+    found: dict[str, str] = {}
+    for role in CHOOSABLE:
+        names = candidates(role, topics)
+        if wanted := chosen.get(role):
+            found[role] = "/" + wanted.lstrip("/")
+            if topics.get(found[role]) not in TYPES[role]:
+                raise InputError(
+                    f"The bag has no {role} topic {wanted}. It has: {', '.join(names) or 'none'}."
+                )
+        elif len(names := _likeliest(role, names, found)) > 1:
+            if role != "gaze" or role in chosen:
+                raise SeveralTopicsError(role, names)
+        elif names:
+            found[role] = names[0]
+    # A drive without video still has its CameraInfo, under the usual name.
+    if (beside := camera_info_beside(found.get("image", f"/{NAMES['image']}"))) in topics:
+        found["camera_info"] = beside
+    return found
+
+
+def find_annotations(topics: Mapping[str, str]) -> dict[str, str]:
+    """The topic for each role of `ANNOTATIONS` that has one."""
+    pairs = ((role, name) for role in ANNOTATIONS for name in topics)
+    return {role: name for role, name in pairs if name == f"/{usual_name(role, topics[name])}"}
+
+
+def _likeliest(role: str, names: list[str], found: Mapping[str, str]) -> list[str]:
+    names = [name for name in names if not name.endswith("/compressedDepth")]
+    names = [n for n in names if not (n.endswith(COMPRESSED) and _parent(n) in names)]
+    # Commands and clicked points share these types, so the name must agree too.
+    if role == "velocity":
+        names = [n for n in names if "fix" in found and _parent(n) == _parent(found["fix"])]
+        names = [name for name in names if "cmd" not in name]
+    if role == "gaze":
+        names = [name for name in names if "gaze" in name]
+    return [n for n in names if n.removesuffix(COMPRESSED) == f"/{NAMES[role]}"] or names
+
+
+def _parent(topic: str) -> str:
+    return topic.rpartition("/")[0]

@@ -1,0 +1,1 @@
+"""Whether the driver is attentive: measured gaze compared with predicted attention."""

@@ -1,0 +1,48 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.evaluation import metrics
+
+
+def blobs(gaussians, floor=0.0, step=1):
+    x, y = torch.arange(0.0, 1920, step), torch.arange(0.0, 1080, step)[:, None]
+    total = sum(torch.exp(-((x - u) ** 2 + (y - v) ** 2) / (2 * s**2)) for u, v, s in gaussians)
+    return metrics.normalise(total[None] + floor)
+
+
+@pytest.mark.parametrize(("step", "tolerance"), [(1, 1e-3), (10, 1e-2)])
+def test_scores_match_the_scout_authors_on_any_grid(data, step, tolerance):
+    for case in json.loads((data / "oracle/metrics.json").read_text()):
+        prediction = blobs(case.pop("prediction"), 1e-4, step)
+        truth = blobs(case.pop("truth"), 0, step)
+        scores = {name: getattr(metrics, name)(prediction, truth).item() for name in case}
+        assert scores == pytest.approx(case, abs=tolerance)
+
+
+def test_each_map_of_a_batch_gets_the_scores_worked_out_on_paper():
+    truth = torch.tensor([[[0.5, 0.5], [0, 0]]] * 2)
+    uniform = torch.full((2, 2), 0.25)
+    scores = metrics.score(torch.stack([truth[0], uniform]), truth, uniform)
+    expected = {"kld": [0, np.log(2)], "cc": [1, 0], "nss": [1, 0], "sim": [1, 0], "ig": [1, 0]}
+    for name, values in expected.items():
+        assert scores[name].tolist() == pytest.approx(values, abs=1e-6), name
+
+
+def test_the_loss_survives_a_prediction_that_underflows():
+    log_density = torch.tensor([[[0.0, -500], [-500, -500]]], requires_grad=True)
+    loss = metrics.kld(metrics.to_density(log_density, (4, 4)), torch.full((1, 4, 4), 1 / 16))
+    loss.backward()
+    assert loss.item() > 10
+    assert log_density.grad.isfinite().all()
+
+
+def test_truth_is_round_in_the_frame_and_centred_on_the_fixation():
+    truth = truth_map(np.array([[700.0, 300.0]]), (1920, 1080), 60, (96, 108))
+    for weights, cell_px, expected in ((truth.sum(0), 20, 700), (truth.sum(1), 10, 300)):
+        centres = (np.arange(len(weights)) + 0.5) * cell_px - 0.5
+        assert weights @ centres == pytest.approx(expected, abs=0.01)
+        assert np.sqrt(weights @ (centres - expected) ** 2) == pytest.approx(60, abs=0.01)
