@@ -1,19 +1,40 @@
-"""Camera geometry: from pixels to rays."""
+"""Camera geometry: from pixels to rays, and which camera model to use for a frame."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.core.faults import Fault
 
 DEFAULT_FOV_DEG = 90.0
+FOV_RANGE_DEG = 10, 170
+# The most coefficients that each supported distortion model has, in OpenCV's order.
+_MAX_COEFFICIENTS = {"plumb_bob": 14, "rational_polynomial": 14, "equidistant": 4}
+# How far a principal point may be from the centre of an uncropped image, as a fraction of its side.
+_MAX_CENTRE_OFFSET = 0.1
+
+_OTHER_SHAPE = Fault(
+    "calibration_shape",
+    "The CameraInfo is for an image of another shape: assuming that the frames are a centred crop.",
+)
+_OTHER_RESOLUTION = Fault(
+    "calibration_size",
+    "The CameraInfo's K is for another resolution than its width and height: using the field of "
+    "view instead. Calibrate the camera in this mode.",
+)
 
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics as CameraInfo gives them. Pixel (0, 0) is the centre of the top-left pixel."""
+    """Intrinsics as CameraInfo gives them. Pixel (0, 0) is the centre of the top-left pixel.
+
+    `is_roi` marks a known region of the sensor, whose principal point may be anywhere.
+    """
 
     size: tuple[int, int]
     fx: float
@@ -22,6 +43,14 @@ class Camera:
     cy: float
     distortion: tuple[float, ...] = ()
     distortion_model: str = "plumb_bob"
+    is_roi: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Trailing zeros change nothing, so they must not make two cameras differ.
+        coefficients = tuple(self.distortion)
+        while coefficients and coefficients[-1] == 0:
+            coefficients = coefficients[:-1]
+        object.__setattr__(self, "distortion", coefficients)
 
     @classmethod
     def from_fov(cls, size: tuple[int, int], fov_deg: float) -> "Camera":
@@ -33,62 +62,155 @@ class Camera:
     def matrix(self) -> Floats:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=float)
 
-    def resized(self, size: tuple[int, int]) -> "Camera":
-        """The same view at another resolution."""
-        across, down = size[0] / self.size[0], size[1] / self.size[1]
-        cx, cy = rescale(np.array([self.cx, self.cy]), self.size, size).tolist()
-        return replace(self, size=size, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy)
-
     def fits(self, size: tuple[int, int]) -> bool:
-        """Whether frames of this size have the shape that was calibrated."""
+        """Whether frames of this size have the calibrated aspect ratio."""
         return math.isclose(size[0] / size[1], self.size[0] / self.size[1], rel_tol=0.02)
 
+    def is_centred_in(self, size: tuple[int, int]) -> bool:
+        """Whether the principal point is near the centre of an image of this size."""
+        offsets = self.cx / size[0] - 0.5, self.cy / size[1] - 0.5
+        return max(map(abs, offsets)) <= _MAX_CENTRE_OFFSET
+
+    def resized(self, size: tuple[int, int]) -> "Camera":
+        """The same view at another resolution."""
+        scale_x, scale_y = size[0] / self.size[0], size[1] / self.size[1]
+        cx, cy = rescale(np.array([self.cx, self.cy]), self.size, size).tolist()
+        return replace(self, size=size, fx=self.fx * scale_x, fy=self.fy * scale_y, cx=cx, cy=cy)
+
     def cropped_to(self, size: tuple[int, int]) -> "Camera":
-        """The middle of the view that has the shape of `size`, at that size."""
+        """The largest centred crop with the aspect ratio of `size`, resized to `size`."""
         scale = max(size[0] / self.size[0], size[1] / self.size[1])
-        cx, cy = (
-            scale * (centre - (old - 1) / 2) + (new - 1) / 2
-            for centre, old, new in zip((self.cx, self.cy), self.size, size, strict=True)
-        )
+        cx = scale * (self.cx - (self.size[0] - 1) / 2) + (size[0] - 1) / 2
+        cy = scale * (self.cy - (self.size[1] - 1) / 2) + (size[1] - 1) / 2
         return replace(self, size=size, fx=self.fx * scale, fy=self.fy * scale, cx=cx, cy=cy)
 
     def rays(self, pixels: Floats) -> Floats:
         """Unit rays (N, 3) in the optical frame (x right, y down, z forward) for pixels (N, 2)."""
-        undistort = cv2.undistortPoints
+        pixels = np.asarray(pixels, dtype=float).reshape(-1, 2)
+        points = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         if self.distortion_model == "equidistant":
-            undistort = cv2.fisheye.undistortPoints  # type: ignore[assignment]
-        points = np.asarray(pixels, dtype=float).reshape(-1, 1, 2)
-        plane = undistort(points, self.matrix, np.array(self.distortion or (0.0,) * 4))
-        rays = np.column_stack([plane.reshape(-1, 2), np.ones(len(points))])
+            return _fisheye_rays(points, self.distortion)
+        if self.distortion and len(points):
+            points = _undistort(points, self.distortion)
+        rays = np.column_stack([points, np.ones(len(points))])
         return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
     def angles(self, pixels: Floats) -> Floats:
-        """How far (N, 2) pixels are right of and below the optical axis, in radians."""
+        """How far pixels (N, 2) are right of and below the optical axis, in radians (N, 2)."""
         rays = self.rays(pixels)
-        return np.arctan2(rays[:, :2], rays[:, 2:])
+        lateral, forward = rays[:, :2], rays[:, 2:]
+        # Only the larger angle of a fisheye's ray passes 90°: 95° to the right is not 180° down.
+        is_larger = np.abs(lateral) >= np.abs(lateral[:, ::-1])
+        return np.arctan2(lateral, np.where(is_larger, forward, np.abs(forward)))
 
 
 @dataclass(frozen=True)
 class CameraConfig:
-    """What a user says of their vehicle.
+    """The user's settings for their camera and vehicle.
 
-    `straight_ahead` is where a straight road vanishes, as shares of the frame's width and height.
+    `straight_ahead` is the vanishing point of a straight road, as fractions of the frame's width
+    and height. None, or a negative pair, has it learned while driving.
     """
 
     fov_deg: float = DEFAULT_FOV_DEG
     straight_ahead: tuple[float, float] | None = None
     left_hand_traffic: bool = False
 
-    def camera(self, size: tuple[int, int], calibrated: Camera | None) -> Camera:
-        """The camera behind frames of this size: its calibration if there is one, else a guess."""
-        if calibrated is None:
-            return Camera.from_fov(size, self.fov_deg)
-        if calibrated.size == size:
-            return calibrated
-        # A camera that changes the shape of its picture crops it: its pixels stay square.
-        return calibrated.resized(size) if calibrated.fits(size) else calibrated.cropped_to(size)
+    def __post_init__(self) -> None:
+        lowest, highest = FOV_RANGE_DEG
+        if not lowest <= self.fov_deg <= highest:
+            raise SettingError(
+                f"The field of view must be from {lowest} to {highest} degrees, not {self.fov_deg}."
+            )
+        object.__setattr__(self, "straight_ahead", _checked_straight_ahead(self.straight_ahead))
+
+    def camera(self, size: tuple[int, int], calibration: Camera | None) -> Camera:
+        """The camera for frames of this size: from the calibration if usable, else `fov_deg`."""
+        fitted, _ = _fit_calibration(calibration, size)
+        return fitted or Camera.from_fov(size, self.fov_deg)
+
+    def faults(self, size: tuple[int, int], calibration: Camera | None) -> list[Fault]:
+        """What is wrong with the calibration for frames of this size."""
+        _, fault = _fit_calibration(calibration, size)
+        return [fault] if fault else []
 
 
 def rescale(pixels: Floats, size: tuple[int, int], new_size: tuple[int, int]) -> Floats:
-    """Where pixels (..., 2) of a picture land when it is resized."""
+    """Where pixels (..., 2) of an image land when it is resized."""
     return (pixels + 0.5) * np.divide(new_size, size) - 0.5
+
+
+def _checked_straight_ahead(point: tuple[float, float] | None) -> tuple[float, float] | None:
+    if point is None:
+        return None
+    if len(point) == 2 and all(-1 <= value < 0 for value in point):
+        return None
+    if len(point) == 2 and all(0 <= value <= 1 for value in point):
+        return float(point[0]), float(point[1])
+    raise SettingError(
+        "Straight ahead must be two fractions of the image's width and height, from 0 to 1 and "
+        f"not in pixels, or -1 -1 to learn it. Got {' '.join(map(str, point))}."
+    )
+
+
+def _fit_calibration(
+    calibration: Camera | None, size: tuple[int, int]
+) -> tuple[Camera | None, Fault | None]:
+    """The calibration at this frame size, or None if it is unusable, and what is wrong with it."""
+    if calibration is None:
+        return None, None
+    model = calibration.distortion_model
+    if len(calibration.distortion) > _MAX_COEFFICIENTS.get(model, -1):
+        return None, Fault(
+            "calibration_model",
+            f"The CameraInfo's distortion model, '{model}' with {len(calibration.distortion)} "
+            "coefficients, is not supported: using the field of view instead. Use a rectified "
+            f"topic, or calibrate as one of {', '.join(_MAX_COEFFICIENTS)}.",
+        )
+    if not calibration.is_roi and not calibration.is_centred_in(calibration.size):
+        # Some drivers give the sensor's size beside the K of the binned image that they publish.
+        if calibration.is_centred_in(size) and size != calibration.size:
+            return replace(calibration, size=size), None
+        if _has_scaled_centre(calibration):
+            return None, _OTHER_RESOLUTION
+    if calibration.size == size:
+        return calibration, None
+    if calibration.fits(size):
+        return calibration.resized(size), None
+    # A camera changes its aspect ratio by cropping, so that its pixels stay square.
+    return calibration.cropped_to(size), _OTHER_SHAPE
+
+
+def _has_scaled_centre(camera: Camera) -> bool:
+    """Whether the principal point is the centre of a resized image. Cropping off the sky or the
+    bonnet moves it along one axis, but a K for another resolution moves it along both alike."""
+    return math.isclose(camera.cx / camera.size[0], camera.cy / camera.size[1], rel_tol=0.2)
+
+
+def _undistort(points: Floats, distortion: tuple[float, ...]) -> Floats:
+    """Undistort normalised image points (N, 2) by OpenCV's pinhole model."""
+    coefficients = np.zeros(_MAX_COEFFICIENTS["plumb_bob"])
+    coefficients[: len(distortion)] = distortion
+    return cv2.undistortPoints(points[:, None], np.eye(3), coefficients).reshape(-1, 2)
+
+
+def _fisheye_rays(points: Floats, distortion: tuple[float, ...]) -> Floats:
+    """Unit rays (N, 3) for normalised image points (N, 2) of an equidistant lens.
+
+    `cv2.fisheye` goes through the plane z = 1, which no ray beyond 90° reaches.
+    """
+    off_axis_rad = np.interp(np.hypot(*points.T), *_fisheye_table(distortion))
+    around_rad = np.arctan2(points[:, 1], points[:, 0])
+    sine = np.sin(off_axis_rad)
+    return np.column_stack(
+        [sine * np.cos(around_rad), sine * np.sin(around_rad), np.cos(off_axis_rad)]
+    )
+
+
+@lru_cache(maxsize=4)
+def _fisheye_table(distortion: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """Normalised radii, and their angles from the optical axis, for as long as the radius grows."""
+    angles_rad = np.linspace(0, math.pi, 2048)
+    radii = angles_rad * np.polynomial.polynomial.polyval(angles_rad**2, (1, *distortion))
+    growing = np.logical_and.accumulate(np.diff(radii, prepend=-1) > 0)
+    return radii[growing], angles_rad[growing]

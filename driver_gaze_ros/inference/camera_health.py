@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context, Floats, Pixels
+from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.networks.catalog import find_model
@@ -22,16 +23,22 @@ _LEFT_BEHIND_M = 5.0  # more than slow fixes overshoot a stop
 
 
 class CameraStatus(Enum):
-    """Each value is what the user is told."""
+    """Each value is the message for the user."""
 
     CLEAR = ""
-    STILL = "The picture has never changed. It is taken for a still, and not a frozen camera."
-    FROZEN = "The camera has frozen: answering with where drivers look on average."
-    BLANK = "The picture is black or blank: answering with where drivers look on average."
+    STILL = "The image has never changed: treating it as a still image, not as a frozen camera."
+    FROZEN = "The camera has frozen: predicting where drivers look on average."
+    BLANK = "The image is black or blank: predicting where drivers look on average."
+    COVERED = "The lens seems to be covered: predicting where drivers look on average."
 
     @property
     def blind(self) -> bool:
-        return self in (CameraStatus.FROZEN, CameraStatus.BLANK)
+        """Whether the frame says nothing about the road now."""
+        return self not in (CameraStatus.CLEAR, CameraStatus.STILL)
+
+    @property
+    def fault(self) -> Fault | None:
+        return None if self is CameraStatus.CLEAR else Fault(self.name.lower(), self.value)
 
 
 class CameraHealth:
@@ -45,7 +52,7 @@ class CameraHealth:
         self._repeats = 0
         self._has_changed = False
 
-    def see(self, frame: Frame, context: Context | None) -> CameraStatus:
+    def check(self, frame: Frame, context: Context | None) -> CameraStatus:
         sample = cv2.resize(frame.pixels, _SAMPLE_SIZE, interpolation=cv2.INTER_NEAREST)
         elapsed_s = max(frame.stamp_s - self._stamp_s, 0.0)
         speed_mps = abs(context.speed_mps) if context else 0.0
@@ -69,6 +76,8 @@ class CameraHealth:
         if context:
             return CameraStatus.CLEAR
         return CameraStatus.FROZEN if self._has_changed else CameraStatus.STILL
+
+    see = check
 
 
 def blind_density(camera: Camera, ahead: Floats, shape: tuple[int, ...]) -> Floats:

@@ -1,6 +1,8 @@
 """Sensor messages as plain values. Messages from rclpy and from bags have the same fields."""
 
 import math
+import re
+from dataclasses import replace
 from typing import Any
 
 from driver_gaze_ros.core.camera import Camera
@@ -9,6 +11,13 @@ from driver_gaze_ros.core.gaze import Gaze, GazeCode
 
 _NO_FIX = -1  # and not below: some drivers leave the default, -2, on good fixes
 _COVARIANCE_UNKNOWN = 0
+# image_proc's image_rect and image_rect_color, and other drivers' words for the same.
+_RECTIFIED_TOPIC = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
+# What drivers and calibration tools call the distortion models that sensor_msgs defines.
+_DISTORTION_MODELS = {
+    **dict.fromkeys(["", "none", "pinhole", "radtan", "brown_conrady"], "plumb_bob"),
+    **dict.fromkeys(["fisheye", "kannala_brandt", "kannala_brandt4"], "equidistant"),
+}
 
 
 def stamp_of(message: Any) -> float:
@@ -43,18 +52,22 @@ def to_gaze(message: Any, stamp_s: float) -> Gaze:
     return Gaze(stamp_s, point.x, point.y, code)
 
 
-def to_camera(message: Any) -> Camera | None:
-    """A CameraInfo's intrinsics over its region of interest, unless it is uncalibrated."""
-    fx, _, cx, _, fy, cy = map(float, message.k[:6])
-    roi = message.roi
-    size = roi.width or message.width, roi.height or message.height
-    if not (math.isfinite(fx + fy + cx + cy + sum(message.d)) and min(fx, fy, *size) > 0):
+def to_camera(message: Any, image_topic: str = "") -> Camera | None:
+    """The camera of the images on `image_topic`, or None if the CameraInfo is uncalibrated.
+
+    As REP 104 has it, K and D describe raw images and P rectified ones, both at the sensor's full
+    resolution. The region of interest is cut from that, and then binned.
+    """
+    camera = _full_camera(message, rectified=bool(_RECTIFIED_TOPIC.search(image_topic.lower())))
+    if camera is None:
         return None
-    # OpenCV takes only certain numbers of coefficients; those left out are zero.
-    count = 4 if message.distortion_model == "equidistant" else 14
-    distortion = (*map(float, message.d), *[0.0] * count)[:count] if any(message.d) else ()
-    model = message.distortion_model or "plumb_bob"
-    return Camera(size, fx, fy, cx - roi.x_offset, cy - roi.y_offset, distortion, model)
+    binning = max(message.binning_x, 1), max(message.binning_y, 1)
+    binned_size = _binned(camera.size, binning)
+    if camera.is_centred_in(binned_size) and not camera.is_centred_in(camera.size):
+        # The driver has applied the binning to K already.
+        camera = replace(camera, size=binned_size).resized(camera.size)
+    camera = _crop(camera, message.roi)
+    return camera if binning == (1, 1) else camera.resized(_binned(camera.size, binning))
 
 
 def camera_fields(camera: Camera) -> dict[str, Any]:
@@ -65,8 +78,40 @@ def camera_fields(camera: Camera) -> dict[str, Any]:
         "width": camera.size[0],
         "height": camera.size[1],
         "distortion_model": camera.distortion_model,
-        "d": [*camera.distortion, *[0.0] * count][:count],
+        "d": [*map(float, camera.distortion), *[0.0] * (count - len(camera.distortion))],
         "k": camera.matrix.ravel().tolist(),
         "r": [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
         "p": [fx, 0.0, cx, 0.0, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
     }
+
+
+def _full_camera(message: Any, rectified: bool) -> Camera | None:
+    size = message.width, message.height
+    from_k = Camera(size, *(float(message.k[index]) for index in (0, 4, 2, 5)))
+    if rectified:
+        from_p = Camera(size, *(float(message.p[index]) for index in (0, 5, 2, 6)))
+        # Without a P, OpenCV undistorts to K.
+        camera = from_p if _is_calibrated(from_p) else from_k
+    else:
+        name = re.sub(r"[ -]", "_", message.distortion_model.strip().lower())
+        model = _DISTORTION_MODELS.get(name, name)
+        camera = replace(from_k, distortion=tuple(map(float, message.d)), distortion_model=model)
+    return camera if _is_calibrated(camera) else None
+
+
+def _is_calibrated(camera: Camera) -> bool:
+    values = camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion
+    return all(map(math.isfinite, values)) and min(camera.fx, camera.fy, *camera.size) > 0
+
+
+def _crop(camera: Camera, roi: Any) -> Camera:
+    size = roi.width or camera.size[0], roi.height or camera.size[1]
+    is_centred = camera.is_centred_in(camera.size)
+    if size == camera.size and is_centred:
+        return camera  # calibrated on the region itself, whatever its offset on the sensor
+    cx, cy = camera.cx - roi.x_offset, camera.cy - roi.y_offset
+    return replace(camera, size=size, cx=cx, cy=cy, is_roi=is_centred)
+
+
+def _binned(size: tuple[int, int], binning: tuple[int, int]) -> tuple[int, int]:
+    return max(size[0] // binning[0], 1), max(size[1] // binning[1], 1)
