@@ -28,7 +28,9 @@ class TrafficSide(str, Enum):
 
 
 MAP_HELP = "A built map, or an .osm, .osm.pbf or .graphml file."
-Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace this command's earlier output, but never an input.")
+]
 OptionalMap = Annotated[Path | None, typer.Option("--map", help=MAP_HELP)]
 Model = Annotated[str, typer.Option(help="A model's name, or a checkpoint's path.")]
 Track = Annotated[Path | None, typer.Option(help="GPS fixes for a video or pictures: CSV or GPX.")]

@@ -55,7 +55,9 @@ def video(
     )
     with progress_bar() as bar:
         task = bar.add_task("Converting", total=drive.frame_count)
-        write_bag(drive, output, force=force, on_frame=lambda: bar.advance(task))
+        write_bag(
+            drive, output, force=force, inputs=[source, track], on_frame=lambda: bar.advance(task)
+        )
     console.print(f"Wrote {output}")
 
 
@@ -149,14 +151,17 @@ def synthetic(
     force: Again = False,
 ) -> None:
     """Generate synthetic drives with scripted gaze: BAGS/01, and its map BAGS/01.osm, and so on."""
-    from driver_gaze_ros.drives.generated import write_synthetic
+    from driver_gaze_ros.drives.generated import check_synthetic_output, write_synthetic
     from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 
     size = width, round(width * 9 / 16)
+    bags = {seed: output / f"{seed:02d}" for seed in sorted(_run_numbers(runs))}
+    for bag in bags.values():
+        check_synthetic_output(bag, force)
     with progress_bar() as bar:
-        for seed in bar.track(sorted(_run_numbers(runs)), description="Rendering"):
+        for seed, bag in bar.track(bags.items(), description="Rendering"):
             drive = SyntheticDrive(seed, duration_s=seconds, size=size, rate_hz=fps, fog_m=fog)
-            write_synthetic(drive, output / f"{seed:02d}", force, classes=classes)
+            write_synthetic(drive, bag, force, classes=classes)
     console.print(f"Wrote {output}")
 
 
@@ -164,9 +169,15 @@ def _write(
     planned: list["Job"], folder: Path, workers: int | None, force: bool
 ) -> tuple[list[dict[str, str]], list[str]]:
     """The notes of the bags that were written, and the names of those that could not be."""
-    from driver_gaze_ros.drives.datasets.batch import check_space, convert_all, unfinished
+    from driver_gaze_ros.drives.datasets.batch import (
+        check_outputs,
+        check_space,
+        convert_all,
+        unfinished,
+    )
 
     jobs = planned if force else unfinished(planned, folder)
+    check_outputs(jobs, folder, force)
     check_space(jobs, folder)
     workers = workers or min(os.cpu_count() or 1, 8)
     written, failed = [], []

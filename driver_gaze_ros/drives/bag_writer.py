@@ -1,6 +1,6 @@
 """Writing a drive as a standard MCAP bag."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final
@@ -14,9 +14,18 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
-from driver_gaze_ros.core.outputs import staged
+from driver_gaze_ros.core.outputs import check_output, staged
 from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
-from driver_gaze_ros.drives.drive import ClassMap, Drive, Fixations, Labels, Reading, TruthMap
+from driver_gaze_ros.drives.drive import (
+    ClassMap,
+    Drive,
+    Fixations,
+    Labels,
+    Reading,
+    TruthMap,
+    bag_files,
+)
+from driver_gaze_ros.drives.storage.folder import read_metadata
 from driver_gaze_ros.messages.sensors import camera_fields, split_stamp
 from driver_gaze_ros.messages.topics import usual_name
 
@@ -27,14 +36,20 @@ _ROSBAG2_VERSION: Final = 8  # Humble cannot parse the QoS profiles of version 9
 
 
 def write_bag(
-    drive: Drive, path: Path, *, force: bool = False, on_frame: Callable[[], None] = lambda: None
+    drive: Drive,
+    path: Path,
+    *,
+    force: bool = False,
+    inputs: Collection[Path | None] = (),
+    on_frame: Callable[[], None] = lambda: None,
 ) -> None:
     """Write all of the drive or nothing, with images as JPEG, under the usual topic names.
 
     A `FrameInfo` leaves no message: the CameraInfo before it marks the frame.
     """
+    entries, earlier = _replaced_by_bag(path, drive.notes.get("source"))
     with (
-        staged(path, force=force) as draft,
+        staged(path, force=force, inputs=inputs, entries=entries, earlier=earlier) as draft,
         Writer(draft, version=_ROSBAG2_VERSION, storage_plugin=StoragePlugin.MCAP) as writer,
     ):
         for key, value in {"format_version": str(FORMAT_VERSION), **drive.notes}.items():
@@ -53,6 +68,31 @@ def write_bag(
             seconds, nanoseconds = split_stamp(arrival_s)
             data = typestore().serialize_cdr(message, kind)
             writer.write(connections[role], seconds * 10**9 + nanoseconds, data)
+
+
+def check_bag_output(
+    path: Path, source: str | None, *, force: bool, inputs: Collection[Path | None] = ()
+) -> None:
+    """Raise what `write_bag` would for a drive with that `source` note, without doing the work."""
+    entries, earlier = _replaced_by_bag(path, source)
+    check_output(path, force=force, inputs=inputs, entries=entries, earlier=earlier)
+
+
+def _replaced_by_bag(path: Path, source: str | None) -> tuple[list[str], list[Path]]:
+    """The names that a new bag displaces, and the files of an earlier bag from the same source.
+
+    Our bags need no manifest: the notes in metadata.yaml say which converter wrote them.
+    """
+    if not path.is_dir():
+        return ["metadata.yaml"], []
+    entries = ["metadata.yaml", *(file.name for file in bag_files(path))]
+    metadata = read_metadata(path)
+    notes = metadata.get("custom_data")
+    is_ours = isinstance(notes, dict) and NOTE_PREFIX + "format_version" in notes
+    if not is_ours or metadata["custom_data"].get(NOTE_PREFIX + "source") != source:
+        return entries, []
+    listed = {"metadata.yaml", *metadata.get("relative_file_paths", ())}
+    return entries, [path / name for name in entries if name in listed]
 
 
 def _new(kind: str, *values: Any, **fields: Any) -> Any:

@@ -8,10 +8,11 @@ import cv2
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.core.gaze import Gaze
-from driver_gaze_ros.core.outputs import staged
-from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.core.outputs import check_output, check_replaceable, staged
+from driver_gaze_ros.drives.bag_writer import check_bag_output, write_bag
 from driver_gaze_ros.drives.drive import ClassMap, Drive, interleave
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.osm import GENERATOR
 
 SYNTHETIC = "synthetic"
 
@@ -24,11 +25,25 @@ def write_synthetic(
     classes: bool = False,
 ) -> Path:
     """Write the bag, and give the path of the map written beside it: BAG.osm."""
+    check_synthetic_output(bag, force)
     map_path = bag.with_name(f"{bag.name}.osm")
     with staged(map_path, force=force) as draft:
         draft.write_text(synthetic.osm_xml(), encoding="utf-8")
         write_bag(recorded(synthetic, classes), bag, force=force, on_frame=on_frame)
     return map_path
+
+
+def check_synthetic_output(bag: Path, force: bool) -> None:
+    """Refuse to replace a bag, or a map beside it, that was not generated."""
+    check_bag_output(bag, SYNTHETIC, force=force)
+    map_path = bag.with_name(f"{bag.name}.osm")
+    check_output(map_path, force=force)
+    earlier = []
+    if map_path.is_file() and not map_path.is_symlink():
+        with map_path.open("rb") as file:
+            if f'generator="{GENERATOR}"'.encode() in file.read(200):
+                earlier.append(map_path)
+    check_replaceable(bag.parent, [map_path.name], earlier)
 
 
 def recorded(synthetic: SyntheticDrive, classes: bool = False) -> Drive:

@@ -5,9 +5,12 @@ import pytest
 
 from driver_gaze_ros.cli.main import _how_to_choose
 from driver_gaze_ros.core.context import Fix
-from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.drive import Drive
+from driver_gaze_ros.drives.generated import check_synthetic_output
 from driver_gaze_ros.messages.topics import find_topics
 
 IMAGE, JPEG = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
@@ -86,3 +89,33 @@ def test_several_cameras_are_named_and_one_can_be_chosen(data, name, end):
         Bag(data / "bags" / name)
     bag = Bag(data / "bags" / name, {"image": topic})
     assert len(readings(bag, Frame)) == bag.counts["image"] > 0
+
+
+def test_force_replaces_only_a_bag_from_the_same_converter(tmp_path):
+    def write(folder, source, count):
+        events = ((float(n), Fix(float(n), 48.0, 8.0)) for n in range(1, count + 1))
+        write_bag(Drive(events, notes={"source": source}), tmp_path / folder, force=True)
+
+    write("old_name", "dreyeve", 1)
+    (tmp_path / "old_name").rename(tmp_path / "bag")
+    (tmp_path / "bag" / "notes.txt").touch()
+    write("bag", "dreyeve", 2)
+    assert {f.name for f in (tmp_path / "bag").iterdir()} == {
+        "bag.mcap",
+        "metadata.yaml",
+        "notes.txt",
+    }
+    with pytest.raises(OutputError, match="in the way"):
+        write("bag", "synthetic", 3)
+    (tmp_path / "bag" / "metadata.yaml").unlink()  # now it could be anyone's recording
+    with pytest.raises(OutputError, match="in the way"):
+        write("bag", "dreyeve", 3)
+    assert Bag(tmp_path / "bag").counts == {"fix": 2}
+
+
+def test_a_users_map_is_not_replaced_by_a_synthetic_one(tmp_path, town):
+    shutil.copy(town.map, tmp_path / "01.osm")
+    check_synthetic_output(tmp_path / "01", force=True)
+    (tmp_path / "01.osm").write_text('<osm version="0.6" generator="JOSM"/>')
+    with pytest.raises(OutputError, match="in the way"):
+        check_synthetic_output(tmp_path / "01", force=True)

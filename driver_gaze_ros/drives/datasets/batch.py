@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.bag_writer import check_bag_output, write_bag
 from driver_gaze_ros.drives.drive import Drive, is_bag
 
 JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes
@@ -28,6 +28,7 @@ class Job:
     frame_count: int
     size_bytes: float
     open: Callable[[], Drive]
+    inputs: Sequence[Path] = ()
 
 
 def estimate_bytes(frame_count: int, image_size: tuple[int, int] | None, truth_maps: bool) -> float:
@@ -45,6 +46,12 @@ def unfinished(jobs: Sequence[Job], folder: Path) -> list[Job]:
                 f"'{job.notes[key]}'. Choose another folder, or pass --force to convert again."
             )
     return [job for job in jobs if not is_bag(folder / job.name)]
+
+
+def check_outputs(jobs: Sequence[Job], folder: Path, force: bool) -> None:
+    """Refuse at once if any bag would replace an input or a file of the user's."""
+    for job in jobs:
+        check_bag_output(folder / job.name, job.notes["source"], force=force, inputs=job.inputs)
 
 
 def check_space(jobs: Sequence[Job], folder: Path) -> None:

@@ -74,7 +74,7 @@ def plan(data: Path, annotations: Path | None, width: int) -> tuple[list[Job], d
             continue
         count = math.ceil((footage.frame_count or 0) / _stride(footage))
         size_bytes = estimate_bytes(count, size, truth_maps=True)
-        jobs.append(Job(name, notes, count, size_bytes, partial(_drive, clip, size)))
+        jobs.append(Job(name, notes, count, size_bytes, partial(_drive, clip, size), [video]))
     return jobs, unusable
 
 

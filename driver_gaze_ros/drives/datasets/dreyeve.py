@@ -113,9 +113,8 @@ def _job(
     }
     count = len((folder / LOG).read_bytes().strip().splitlines())
     size_bytes = estimate_bytes(count, size if has_video else None, truth in MAPS)
-    return Job(
-        folder.name, notes, count, size_bytes, partial(_drive, folder, options, truth, size, spans)
-    )
+    open_run = partial(_drive, folder, options, truth, size, spans)
+    return Job(folder.name, notes, count, size_bytes, open_run, inputs=[folder])
 
 
 def _annotation_files(folder: Path, options: Options) -> list[Path]:

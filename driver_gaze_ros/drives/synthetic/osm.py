@@ -10,6 +10,8 @@ from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.drives.synthetic.curves import bearing, offset, unit
 from driver_gaze_ros.drives.synthetic.town import RING_M, Town
 
+GENERATOR = "driver_gaze_ros synthetic town"
+
 
 @cache
 def _projection() -> Proj:
@@ -56,7 +58,7 @@ def to_xml(town: Town) -> str:
             SubElement(way, "nd", ref=ids.setdefault(place, str(len(ids) + 1)))
         for key, value in tags.items():
             SubElement(way, "tag", k=key, v=value)
-    root = Element("osm", version="0.6", generator="driver_gaze_ros synthetic town")
+    root = Element("osm", version="0.6", generator=GENERATOR)
     for (lat, lon), number_text in ids.items():
         SubElement(root, "node", id=number_text, version="1", lat=lat, lon=lon)
     root.extend(ways)
