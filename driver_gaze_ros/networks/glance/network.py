@@ -13,6 +13,7 @@ from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.base import Network, log_normalise
 from driver_gaze_ros.networks.catalog import ALPHA, SHARPNESS, find_model
 from driver_gaze_ros.networks.glance.context import GlanceContext
+from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
 from driver_gaze_ros.networks.glance.scene import GlanceScene
 
 
@@ -58,3 +59,11 @@ def blend(
     """Both are (batch, rows, columns) over the whole frame; the result is on the scene's grid."""
     bracket = F.interpolate(bracket[:, None], scene.shape[1:], mode="bilinear")[:, 0]
     return log_normalise(sharpness * scene + alpha * bracket)
+
+
+ARCHITECTURES: dict[str, type[Network]] = {
+    "glance": Glance,
+    "glance_context": GlanceContext,
+    "glance_scene": GlanceScene,
+    "mean_prior": MeanPrior,
+}

@@ -1,0 +1,276 @@
+"""Folders of frames with ground truth, as frame-based data sets ship them.
+
+A folder holds `frames/` with `maps/` of the same names, or images with a `fixations.csv`.
+Sub-folders are clips, either below those (`frames/clip/1.jpg`) or above (`clip/frames/1.jpg`).
+A `boxes.csv` beside `frames/` or `fixations.csv` labels people and vehicles.
+"""
+
+import csv
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from driver_gaze_ros.core.context import Floats, Pixels
+from driver_gaze_ros.core.errors import InputError, did_you_mean
+from driver_gaze_ros.core.limits import check_image_size
+from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.messages.images import decode_image
+
+DEFAULT_VIEWER = "driver"
+DEFAULT_SIGMA_OF_WIDTH = 0.03
+# The index of each class in a box, by the names that BDD100K, Cityscapes and COCO use.
+BOX_CLASSES = {
+    **dict.fromkeys(("person", "pedestrian", "rider"), 0),
+    **dict.fromkeys(("vehicle", "car", "bus", "truck", "train"), 1),
+}
+
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_MAX_TITLE_LINES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Still:
+    """One image and its labels. Pixels are read only on request.
+
+    `name` is its path within the folder, without any `frames/`. It has either `map_path` or
+    `fixations` (N, 2), in pixels. `boxes` (M, 5) are class, left, top, right and bottom in
+    pixels, or None if its objects are not labelled.
+    """
+
+    name: str
+    path: Path
+    map_path: Path | None = None
+    fixations: Floats | None = None
+    sigma_of_width: float = DEFAULT_SIGMA_OF_WIDTH
+    boxes: Floats | None = None
+
+    @property
+    def clip(self) -> str:
+        """Its sub-folder, or "" if it has none."""
+        return self.name.rpartition("/")[0]
+
+    def read_bgr(self) -> Pixels:
+        return decode_image(_read_bytes(self.path), str(self.path))
+
+    def ground_truth(
+        self, image_size: tuple[int, int], grid_size: tuple[int, int]
+    ) -> NDArray[np.float32]:
+        """A density (rows, columns) over the whole image; all zeros for a blank map.
+
+        Sizes are (width, height).
+        """
+        if self.fixations is None:
+            assert self.map_path is not None
+            return read_map(self.map_path, grid_size)
+        if np.abs(self.fixations).max() <= 1:
+            raise InputError(
+                f"The fixations on {self.path} all lie within 0 to 1. Give them in pixels."
+            )
+        return truth_map(self.fixations, image_size, self.sigma_of_width * image_size[0], grid_size)
+
+
+def is_frame_folder(path: Path) -> bool:
+    return path.is_dir() and next(_labelled_folders(path), None) is not None
+
+
+def read_frame_folder(
+    folder: Path, viewer: str = DEFAULT_VIEWER, sigma_of_width: float = DEFAULT_SIGMA_OF_WIDTH
+) -> list[Still]:
+    """All the labelled images, clip by clip and in the order of their numbers.
+
+    `viewer` selects rows of a `fixations.csv` that has a column of that name, and fixations are
+    blurred by `sigma_of_width` times the image's width.
+    """
+    stills = []
+    for part in _labelled_folders(folder) if folder.is_dir() else ():
+        if _has_maps(part):
+            found = _with_maps(part)
+        else:
+            found = _with_fixations(part, viewer, sigma_of_width)
+        boxes = _read_boxes(part / "boxes.csv")
+        for still in found:
+            name = (part.relative_to(folder) / still.name).as_posix()
+            stills.append(replace(still, name=name, boxes=boxes.get(still.name)))
+    if not stills:
+        raise InputError(
+            f"{folder} holds neither frames/ with maps/ of the same names, nor images with a "
+            "fixations.csv. Check the path."
+        )
+    return sorted(stills, key=lambda still: (_by_number(still.clip), _by_number(still.name)))
+
+
+def find_images(folder: Path, extra_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
+    """The images in a folder and below it, by their relative paths without a suffix."""
+    images: dict[str, Path] = {}
+    for path in _visible_files(folder):
+        if path.suffix.lower() in _IMAGE_SUFFIXES + extra_suffixes:
+            key = path.relative_to(folder).with_suffix("").as_posix()
+            if key in images:
+                raise InputError(f"{images[key]} and {path} have the same name. Remove one.")
+            images[key] = path
+    return images
+
+
+def find_maps(folder: Path, names: list[str]) -> list[Path]:
+    """The map in `folder` for each image name: any image or `.npy` file with the same stem."""
+    maps = find_images(folder, (".npy",))
+    keys = [str(PurePosixPath(name).with_suffix("")) for name in names]
+    missing = [name for name, key in zip(names, keys, strict=True) if key not in maps]
+    if missing:
+        raise InputError(
+            f"{folder} has no map for {len(missing)} of the {len(names)} frames, such as "
+            f"{missing[0]}. Add a map of the same name for each, or remove those frames."
+        )
+    return [maps[key] for key in keys]
+
+
+def read_map(path: Path, grid_size: tuple[int, int] | None = None) -> NDArray[np.float32]:
+    """A grey image or a `.npy` array as a density (rows, columns); all zeros if it is blank."""
+    values = _read_array(path)
+    check_image_size(values.shape[1], values.shape[0], str(path))
+    if not np.isfinite(values).all() or values.min() < 0:
+        raise InputError(f"{path} has negative or non-finite values. Save a density, not its log.")
+    if grid_size and grid_size != values.shape[::-1]:
+        is_larger = values.shape[1] >= grid_size[0] and values.shape[0] >= grid_size[1]
+        interpolation = cv2.INTER_AREA if is_larger else cv2.INTER_LINEAR
+        values = cv2.resize(values, grid_size, interpolation=interpolation)
+    return np.asarray(values / (values.sum() or 1), np.float32)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    try:
+        if path.suffix.lower() == ".npy":
+            values = np.load(path).astype(np.float32).squeeze()
+        else:
+            encoded = np.frombuffer(_read_bytes(path), np.uint8)
+            values = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    except (cv2.error, ValueError, OSError, EOFError):
+        values = None
+    if values is None or values.ndim not in (2, 3):
+        raise InputError(f"{path} is neither a whole image nor a 2-D array.")
+    values = values.astype(np.float32)
+    if values.ndim == 2:
+        return values
+    # A JPEG leaves a few grey levels between the channels of a grey image.
+    if np.ptp(values, axis=2).max() > 0.1 * values.max():
+        raise InputError(f"{path} is in colour. Save the map in grey levels, not as a heat map.")
+    return values.mean(axis=2)
+
+
+def _labelled_folders(folder: Path) -> Iterator[Path]:
+    if _has_maps(folder) or (folder / "fixations.csv").is_file():
+        yield folder
+        return
+    children = [child for child in _visible(folder) if child.is_dir()]
+    found = {child: list(_labelled_folders(child)) for child in children}
+    for child, parts in found.items():
+        if not parts and (child / "frames").is_dir() and any(found.values()):
+            raise InputError(f"{child} has frames/ but no maps/. Add them, or remove the clip.")
+        yield from parts
+
+
+def _has_maps(folder: Path) -> bool:
+    return (folder / "frames").is_dir() and (folder / "maps").is_dir()
+
+
+def _visible(folder: Path) -> list[Path]:
+    # Hidden files include the "._" twins that macOS leaves in archives.
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in _visible(folder):
+        yield from _visible_files(path) if path.is_dir() else [path]
+
+
+def _with_maps(folder: Path) -> list[Still]:
+    frames = list(find_images(folder / "frames").values())
+    names = [path.relative_to(folder / "frames").as_posix() for path in frames]
+    maps = find_maps(folder / "maps", names)
+    return [Still(*fields) for fields in zip(names, frames, maps, strict=True)]
+
+
+def _with_fixations(folder: Path, viewer: str, sigma_of_width: float) -> list[Still]:
+    table, viewer = folder / "fixations.csv", viewer.lower()
+    by_viewer: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
+    for row, point in _read_table(table, ("image",), ("x", "y")):
+        by_viewer[row.get("viewer", viewer).lower()][row["image"]].append(point)
+    if not by_viewer:
+        raise InputError(f"{table} holds no fixations.")
+    if viewer not in by_viewer:
+        raise InputError(f"{table} has no viewer '{viewer}'. {did_you_mean(viewer, by_viewer)}")
+    images = folder / "frames" if (folder / "frames").is_dir() else folder
+    stills = []
+    for name, points in by_viewer[viewer].items():
+        if not (images / name).is_file():
+            raise InputError(f"{images / name} is missing. Restore it, or drop its fixations.")
+        stills.append(Still(name, images / name, None, np.array(points), sigma_of_width))
+    return stills
+
+
+def _read_boxes(table: Path) -> dict[str, Floats]:
+    """An image counts as labelled if any row names it, even with a class that we do not use."""
+    if not table.is_file():
+        return {}
+    boxes: dict[str, list] = {}
+    for row, corners in _read_table(table, ("image", "class"), ("x0", "y0", "x1", "y1")):
+        rows = boxes.setdefault(row["image"], [])
+        if row["class"].lower() in BOX_CLASSES:
+            rows.append([BOX_CLASSES[row["class"].lower()], *corners])
+    return {name: np.array(rows, float).reshape(-1, 5) for name, rows in boxes.items()}
+
+
+def _read_table(
+    table: Path, texts: tuple[str, ...], numbers: tuple[str, ...]
+) -> Iterator[tuple[dict[str, str], list[float]]]:
+    """Each row's cells by column, and the values of the columns named in `numbers`."""
+    with table.open(newline="", encoding="utf-8-sig", errors="replace") as lines:
+        header_line, delimiter, header = _find_header(table, lines, texts + numbers)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in ([cell.strip() for cell in row] for row in reader):
+                if not any(cells) or [cell.lower() for cell in cells] == header:
+                    continue
+                row = dict(zip(header, cells, strict=False))
+                values = [float(row[name].replace(",", ".")) for name in numbers]
+                if any(cells[len(header) :]) or not all(map(math.isfinite, values)):
+                    raise ValueError(cells)
+                row["image"] = row["image"].replace("\\", "/").removeprefix("frames/")
+                yield row, values
+        except (KeyError, ValueError, csv.Error) as error:
+            raise InputError(
+                f"{table}, line {header_line + reader.line_num}: give one value for each column, "
+                f"with {', '.join(numbers)} as numbers."
+            ) from error
+
+
+def _find_header(
+    table: Path, lines: Iterator[str], columns: tuple[str, ...]
+) -> tuple[int, str, list[str]]:
+    """The header's line number, its delimiter and its names."""
+    for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), start=1):
+        for delimiter in ",;\t|":
+            header = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
+            if set(columns) <= set(header):
+                return number, delimiter, header
+    raise InputError(f"{table} needs a line, in UTF-8, that names columns {', '.join(columns)}.")
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _by_number(name: str) -> list[str | int]:
+    """A sort key under which frame_2 comes before frame_10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
