@@ -7,10 +7,7 @@ from safetensors.torch import load_file, save
 
 from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
-from driver_gaze_ros.networks.glance.context import GlanceContext
-from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
-from driver_gaze_ros.networks.glance.network import Glance
-from driver_gaze_ros.networks.glance.scene import GlanceScene
+from driver_gaze_ros.networks.glance.network import ARCHITECTURES as GLANCE_ARCHITECTURES
 from driver_gaze_ros.networks.header import Header, read_header
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
@@ -18,10 +15,7 @@ from driver_gaze_ros.networks.scout_plus import ScoutPlus
 from driver_gaze_ros.networks.segmenter import Segmenter
 
 ARCHITECTURES: dict[str, type[Network]] = {
-    "glance": Glance,
-    "glance_context": GlanceContext,
-    "glance_scene": GlanceScene,
-    "mean_prior": MeanPrior,
+    **GLANCE_ARCHITECTURES,
     "multi_branch": MultiBranch,
     "reinforced_attention": ReinforcedAttention,
     "scout_plus": ScoutPlus,
