@@ -21,13 +21,12 @@ from rich.table import Table
 
 from driver_gaze_ros.core.context import Fix, PatchStyle
 from driver_gaze_ros.drives.tracks import read_track
-from driver_gaze_ros.streets.build import build_map
 from driver_gaze_ros.streets.geometry import as_points
 from driver_gaze_ros.streets.load import load_map, save_map
-from driver_gaze_ros.streets.osm import read_osm
+from driver_gaze_ros.streets.osm import Node, read_osm
 from driver_gaze_ros.streets.patches import PatchPainter
+from driver_gaze_ros.streets.road_map import build_map
 from driver_gaze_ros.streets.tracker import Tracker
-from driver_gaze_ros.streets.ways import Node
 
 FRAME_RATE_HZ = 25
 

@@ -27,7 +27,7 @@ def build(
     """Compile OpenStreetMap data into a map that loads at once."""
     from driver_gaze_ros.streets.load import load_map, save_map
 
-    with staged(output, force=force) as draft, console.status("Building the map"):
+    with staged(output, force=force, inputs=[source]) as draft, console.status("Building the map"):
         road_map = load_map(source)
         save_map(road_map, draft)
     _report(road_map, output)
@@ -82,7 +82,10 @@ def fetch(
         area = surroundings([point], radius)
     else:
         area = shapely.box(*bbox) if bbox else place
-    with staged(output, force=force) as draft, console.status("Downloading the map"):
+    with (
+        staged(output, force=force, inputs=[track]) as draft,
+        console.status("Downloading the map"),
+    ):
         road_map = fetch_map(
             area, timeout_s=timeout, overpass_url=overpass_url, nominatim_url=nominatim_url
         )

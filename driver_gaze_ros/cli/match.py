@@ -25,7 +25,10 @@ def match(
     from driver_gaze_ros.streets.load import load_map
     from driver_gaze_ros.streets.tracker import Tracker
 
-    with staged(output, force=force) as draft, draft.open("w", newline="") as file:
+    with (
+        staged(output, force=force, inputs=[track, map_path]) as draft,
+        draft.open("w", newline="") as file,
+    ):
         fixes, road_map = read_track(track), load_map(map_path)
         if warning := coverage_warning(road_map, fixes):
             console.print(warning, style="yellow")

@@ -1,5 +1,6 @@
 """Downloading a map with OSMnx. Nothing that runs in a vehicle imports this."""
 
+import math
 import re
 from collections.abc import Sequence
 from concurrent.futures import Future, TimeoutError
@@ -18,16 +19,18 @@ import shapely
 from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.core.limits import MAX_FETCH_KM2
 from driver_gaze_ros.streets.load import load_map
+from driver_gaze_ros.streets.osm import NODE_KEYS, WAY_KEYS
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
-from driver_gaze_ros.streets.ways import TAG_KEYS
 
 _RETRY_PAUSE_S = 55  # OSMnx's, before it asks a busy server again
-_INSTEAD = "download an .osm.pbf extract of the region and give it to 'driver-gaze map build'"
+_EXTRACT_ADVICE = (
+    "download an .osm.pbf extract of the region and give it to 'driver-gaze map build'"
+)
 
 
 def surroundings(places: Sequence[tuple[float, float]], radius_m: float) -> shapely.Polygon:
-    """All within a radius of one (lat, lon), or of the path through several, as lon and lat."""
+    """The area around one (lat, lon), or around the path through several. Its x is longitude."""
     lat, lon = np.array(places).T
     projection = Projection.around(lat, lon)
     xy_m = np.column_stack(projection.to_metres(lat, lon))
@@ -48,7 +51,11 @@ def fetch_map(
     settings = osmnx.settings
     settings.overpass_url = overpass_url or settings.overpass_url
     settings.nominatim_url = nominatim_url or settings.nominatim_url
-    settings.useful_tags_way = list(TAG_KEYS)
+    settings.useful_tags_way = list(WAY_KEYS)
+    settings.useful_tags_node = list(NODE_KEYS)
+    settings.all_oneway = True  # or OSMnx overwrites the oneway tag with True or False
+    # This is also the time limit in the query, where Overpass takes only whole seconds.
+    settings.requests_timeout = max(1, math.ceil(timeout_s))
     settings.use_cache = False  # or it would leave a folder wherever the command is run
     settings.doh_url_template = None  # tell no third party which server is asked
     settings.overpass_rate_limit = overpass_url is None  # only the public server hands out slots
@@ -68,16 +75,18 @@ def fetch_map(
     try:
         graph = result.result(timeout_s)
     except TimeoutError:
-        cause = f"the server is busy or absent, and sent none within {timeout_s:g} s"
+        cause = f"the server is busy or absent, and sent no map within {timeout_s:g} s"
     except OSError as error:
         cause = f"the server cannot be reached ({type(error).__name__})"
     except KeyError as error:
-        cause = f"the server's answer has no {error}"
+        cause = f"the server's response has no {error}"
     except (ValueError, TypeError) as error:  # OSMnx's errors, and a place that has no outline
         cause = shorten(str(error), 200).rstrip(".")  # it may quote a whole web page
     else:
         return _to_road_map(graph)
-    raise MapError(f"No map was fetched: {cause}. Check the area and try again, or {_INSTEAD}.")
+    raise MapError(
+        f"No map was fetched: {cause}. Check the area and try again, or {_EXTRACT_ADVICE}."
+    )
 
 
 def _check_response(response: Any, *, deadline_s: float, **_: Any) -> None:
@@ -92,11 +101,13 @@ def _download(area: shapely.Polygon | str) -> Any:
     polygon = osmnx.geocode_to_gdf(area).union_all() if isinstance(area, str) else area
     west, _, east, _ = polygon.bounds
     if east - west > 180:
-        raise MapError(f"An area across the date line cannot be fetched: {_INSTEAD}.")
-    if (area_km2 := osmnx.projection.project_geometry(polygon)[0].area / 1e6) > MAX_FETCH_KM2:
+        raise MapError(f"An area across the date line cannot be fetched: {_EXTRACT_ADVICE}.")
+    projected, _ = osmnx.projection.project_geometry(polygon)
+    area_km2 = projected.area / 1e6
+    if area_km2 > MAX_FETCH_KM2:
         raise MapError(
             f"The area is {area_km2:,.0f} km², and the limit is {MAX_FETCH_KM2:,.0f} km². "
-            f"Choose a smaller one, or {_INSTEAD}."
+            f"Choose a smaller one, or {_EXTRACT_ADVICE}."
         )
     return osmnx.graph_from_polygon(
         polygon, network_type="all", simplify=False, retain_all=True, truncate_by_edge=True
@@ -105,7 +116,9 @@ def _download(area: shapely.Polygon | str) -> Any:
 
 def _to_road_map(graph: Any) -> RoadMap:
     # Left to itself, OSMnx would merge a street with the footpath that continues it.
-    graph = osmnx.simplify_graph(graph, edge_attrs_differ=["osmid"], remove_rings=False)
+    graph = osmnx.simplify_graph(
+        graph, node_attrs_include=["barrier"], edge_attrs_differ=["osmid"], remove_rings=False
+    )
     with TemporaryDirectory() as folder:
         path = Path(folder, "download.graphml")
         osmnx.save_graphml(graph, path)

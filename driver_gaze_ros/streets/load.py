@@ -1,7 +1,8 @@
-"""Map files: loading any kind, and saving the built kind, a NumPy archive that loads at once."""
+"""Load a map in any format, and save a built map: a NumPy archive that loads at once."""
 
 import zlib
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile
 
 import numpy as np
@@ -10,17 +11,15 @@ from shapely.errors import ShapelyError
 
 from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.core.limits import MAX_MAP_MB, MAX_PACKED_MAP_MB
-from driver_gaze_ros.streets.build import build_map
-from driver_gaze_ros.streets.graphml import read_graphml
-from driver_gaze_ros.streets.osm import CUT_IT_OUT, PACKED_FORMATS, read_osm
+from driver_gaze_ros.streets.osm import COMPRESSED_FORMATS, EXTRACT_ADVICE, read_graphml, read_osm
 from driver_gaze_ros.streets.projection import Projection
-from driver_gaze_ros.streets.road_map import Lines, RoadMap
+from driver_gaze_ros.streets.road_map import Lines, RoadMap, build_map
 
 FORMAT_VERSION = 1
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _PARSER_ERRORS = (
-    *(RuntimeError, InvalidLocationError),  # osmium and pyproj
+    *(RuntimeError, InvalidLocationError, ExpatError),  # osmium, pyproj and XML
     *(SyntaxError, ShapelyError, KeyError, ValueError),  # GraphML
     *(BadZipFile, zlib.error, EOFError),  # NumPy archives
 )
@@ -31,7 +30,7 @@ def load_map(path: Path) -> RoadMap:
     try:
         return _read(path)
     except OSError as error:
-        cause = error.strerror
+        cause = error.strerror or f"it is damaged or not a map ({error})"
     except MapError as error:
         cause = str(error)
     except _PARSER_ERRORS as error:
@@ -57,9 +56,9 @@ def save_map(road_map: RoadMap, path: Path) -> None:
 
 
 def _read(path: Path) -> RoadMap:
-    most_mb = MAX_PACKED_MAP_MB if path.suffix.lower() in PACKED_FORMATS else MAX_MAP_MB
-    if path.stat().st_size > most_mb * 1e6:
-        raise MapError(f"it is over {most_mb} MB, {CUT_IT_OUT}")
+    limit_mb = MAX_PACKED_MAP_MB if path.suffix.lower() in COMPRESSED_FORMATS else MAX_MAP_MB
+    if path.stat().st_size > limit_mb * 1e6:
+        raise MapError(f"it is over {limit_mb} MB, {EXTRACT_ADVICE}")
     with path.open("rb") as file:
         if file.peek().startswith(_ZIP_MAGIC):
             return _from_archive(np.load(file, allow_pickle=False))

@@ -3,7 +3,7 @@
 A state is a point on a directed road, or "off the roads". Costs are negative log likelihoods.
 The paper weighs a fix's distance from the road and the detour between fixes. Without hindsight
 that is slow to see a turn, so the heading counts too, and so does any change in the offset from the
-road, because a receiver's error drifts slowly.
+road, because a GNSS receiver's error drifts slowly.
 """
 
 import math
@@ -20,14 +20,14 @@ SEARCH_RADIUS_M = 60.0
 OVERRUN_M = 15.0  # past the end of a road, a vehicle has left it
 MAX_ROADS = 10
 MAX_HYPOTHESES = 10
-TRAIL_EDGES = 10
+KEPT_EDGES = 10
 
 OFFSET_SCALE_M = 10.0  # of a fix from the middle of its road: Student's t, two degrees of freedom
 EVIDENCE_M = 20.0  # steps shorter than this partly repeat the evidence of the one before
 HEADING_COST = 8.0  # of facing across a road
 TANGENT_M = 5.0
-SLIP_SCALE_M = 4.0  # of the disagreement between a step of the fixes and one along the roads
-SLIP_SHARE = 0.2  # and its growth with the step's length
+DETOUR_SCALE_M = 4.0  # of the disagreement between a step of the fixes and one along the roads
+DETOUR_SHARE = 0.2  # and its growth with the step's length
 TURN_COST_PER_RAD = 0.5
 U_TURN_COST = 5.0
 SWITCH_COST = 6.0  # of leaving the roads or joining them
@@ -35,7 +35,7 @@ SWITCH_COST = 6.0  # of leaving the roads or joining them
 
 class Hypothesis(NamedTuple):
     cost: float
-    trail: tuple[int, ...]  # the latest edges driven, ending with the present one
+    edges: tuple[int, ...]  # the latest edges driven, ending with the present one
     along_m: float  # on the present edge
     offset: complex  # from there to the measured position
 
@@ -59,43 +59,47 @@ class _Candidate(NamedTuple):
     offset: complex
 
 
-class _Drive(NamedTuple):
+class _Transition(NamedTuple):
     length_m: float  # in the direction of travel, so negative for a step the other way
     cost: float  # of its turns
-    trail: tuple[int, ...]
+    edges: tuple[int, ...]
 
 
 def match(
     graph: RoadGraph, before: Belief | None, position: complex, facing: complex, reversing: bool
 ) -> Belief:
-    """One step of the Viterbi algorithm. The length of `facing`, up to 1, is how sure it is."""
+    """One step of the Viterbi algorithm. The length of `facing`, up to 1, is its confidence."""
     if before is None:
         before, step_m, weight, joining_cost = Belief(position, [], 0.0), 0.0, 1.0, 0.0
     else:
         step_m = abs(position - before.position)
         weight = min(1.0, step_m / EVIDENCE_M)
         joining_cost = before.off_road_cost + SWITCH_COST
-    slip_scale_m = SLIP_SCALE_M + SLIP_SHARE * step_m
+    detour_scale_m = DETOUR_SCALE_M + DETOUR_SHARE * step_m
 
     hypotheses = []
     for new in _candidates(graph, position):
         cost = joining_cost
-        trail: tuple[int, ...] = (new.edge,)
+        edges: tuple[int, ...] = (new.edge,)
         for old in before.hypotheses:
-            drifted = old.cost + abs(new.offset - old.offset) / slip_scale_m
-            if drifted < cost and (drive := _drive(graph, old, new, step_m, reversing)):
-                total = drifted + drive.cost + abs(drive.length_m - step_m) / slip_scale_m
-                if total < cost:
-                    cost, trail = total, drive.trail
+            drifted = old.cost + abs(new.offset - old.offset) / detour_scale_m
+            if drifted >= cost:
+                continue
+            transition = _transition(graph, old, new, step_m, reversing)
+            if transition is None:
+                continue
+            total = drifted + transition.cost + abs(transition.length_m - step_m) / detour_scale_m
+            if total < cost:
+                cost, edges = total, transition.edges
         tangent = graph.edge(new.edge).line.chord(new.along_m - TANGENT_M, new.along_m + TANGENT_M)
         heading_cost = HEADING_COST * abs(facing) * (1 - math.cos(turn_rad(facing, tangent)))
         cost += weight * (_offset_cost(abs(new.offset)) + heading_cost)
-        hypotheses.append(Hypothesis(cost, trail[-TRAIL_EDGES:], new.along_m, new.offset))
+        hypotheses.append(Hypothesis(cost, edges[-KEPT_EDGES:], new.along_m, new.offset))
     hypotheses.sort(key=attrgetter("cost"))
 
     # No road at all is as good as one at the edge of the search that explains none of the step.
     off_road_cost = min([before.off_road_cost, *(h.cost + SWITCH_COST for h in before.hypotheses)])
-    off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / slip_scale_m
+    off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / detour_scale_m
     return Belief(position, hypotheses[:MAX_HYPOTHESES], off_road_cost)
 
 
@@ -127,24 +131,24 @@ def _at_dead_end(graph: RoadGraph, road: int, from_start_m: float, to_end_m: flo
     return min(from_start_m, to_end_m) < 0.01 and not graph.edge(towards).branches
 
 
-def _drive(
+def _transition(
     graph: RoadGraph, old: Hypothesis, new: _Candidate, step_m: float, reversing: bool
-) -> _Drive | None:
+) -> _Transition | None:
     """The legal way from one point to the other, if there is a short one."""
-    edge = old.trail[-1]
+    edge = old.edges[-1]
     if new.edge == edge:
-        return _Drive((new.along_m - old.along_m) * (-1 if reversing else 1), 0.0, old.trail)
+        return _Transition((new.along_m - old.along_m) * (-1 if reversing else 1), 0.0, old.edges)
     if new.edge == edge ^ 1:
         back_m = new.along_m - (graph.edge(edge).line.length_m - old.along_m)
-        return _Drive(abs(back_m), U_TURN_COST, (new.edge,))
+        return _Transition(abs(back_m), U_TURN_COST, (new.edge,))
 
     # Backing from one place to another covers the road that leads from the second to the first.
     ends = (edge, old.along_m), (new.edge, new.along_m)
     (start, start_m), (goal, goal_m) = ends[::-1] if reversing else ends
     rest_m = graph.edge(start).line.length_m - start_m
-    passage = graph.passages(start, 2 * step_m - rest_m).get(goal)
-    if passage is None:
+    path = graph.shortest_paths(start, 2 * step_m - rest_m).get(goal)
+    if path is None:
         return None
-    trail = (new.edge,) if reversing else old.trail + passage.edges
-    length_m = rest_m + passage.length_m + goal_m
-    return _Drive(length_m, TURN_COST_PER_RAD * passage.turning_rad, trail)
+    edges = (new.edge,) if reversing else old.edges + path.edges
+    length_m = rest_m + path.length_m + goal_m
+    return _Transition(length_m, TURN_COST_PER_RAD * path.turning_rad, edges)

@@ -1,5 +1,7 @@
-"""The map in memory: roads to drive on, other ways to draw, and an index over each."""
+"""The map in memory, and how it is built: roads to drive on, other ways to draw, and an index."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,10 +9,15 @@ import shapely
 from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.errors import MapError
+from driver_gaze_ros.streets.osm import Node, Way
 from driver_gaze_ros.streets.projection import Projection
 
 # A road runs between two nodes, and meets other roads nowhere else.
 ROAD_FIELDS = np.dtype([("nodes", "<i4", 2), ("rank", "i1"), ("one_way", "?"), ("roundabout", "?")])
+
+# The matcher weighs one point on each road, so the legs of a hairpin must be separate roads.
+MAX_ROAD_SEGMENTS = 12
 
 
 class Lines:
@@ -18,8 +25,8 @@ class Lines:
 
     def __init__(self, xy_m: Floats, starts: NDArray[np.integer]) -> None:
         self.xy_m, self.starts = xy_m, starts
-        owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        self.shapes = np.asarray(shapely.linestrings(xy_m, indices=owners))
+        line_of_point = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        self.shapes = np.asarray(shapely.linestrings(xy_m, indices=line_of_point))
         self._index = shapely.STRtree(self.shapes)
 
     def __len__(self) -> int:
@@ -40,7 +47,7 @@ class Lines:
         """For each of some points (N, 2), the nearest one on any line."""
         points = shapely.points(xy_m)
         links = shapely.shortest_line(self.shapes[self._index.nearest(points)], points)
-        return shapely.get_coordinates(links)[::2]
+        return shapely.get_coordinates(links)[::2]  # each link starts on its line
 
 
 class RoadMap:
@@ -70,3 +77,54 @@ class RoadMap:
     @cached_property
     def _corners_m(self) -> tuple[Floats, Floats]:
         return self.roads.xy_m.min(axis=0), self.roads.xy_m.max(axis=0)
+
+
+def build_map(ways: Iterable[Way]) -> RoadMap:
+    """Cut the drivable ways into roads, and project everything to metres."""
+    ways = [way for way in ways if len(way.nodes) > 1]
+    drivable = [way for way in ways if way.rank is not None]
+    if not drivable:
+        raise MapError("it holds no road for cars")
+    uses = Counter(node.id for way in drivable for node in way.nodes)
+    roads = [way._replace(nodes=part) for way in drivable for part in _split(way.nodes, uses)]
+
+    numbers: dict[Hashable, int] = {}
+
+    def number(node: Node) -> int:
+        # Each road that ends at a barrier gets a node of its own, so none leads through it.
+        return numbers.setdefault(object() if node.blocked else node.id, len(numbers))
+
+    table = [
+        ((number(road.nodes[0]), number(road.nodes[-1])), road.rank, road.one_way, road.roundabout)
+        for road in roads
+    ]
+    other_ways = [way for way in ways if way.rank is None]
+    road_degrees = _degrees(roads)
+    projection = Projection.around(*road_degrees)
+    return RoadMap(
+        projection,
+        _lines(roads, road_degrees, projection),
+        np.array(table, ROAD_FIELDS),
+        _lines(other_ways, _degrees(other_ways), projection),
+    )
+
+
+def _split(nodes: Sequence[Node], uses: Counter[Hashable]) -> Iterator[Sequence[Node]]:
+    """Cut a way at every junction and barrier."""
+    start = 0
+    for end in range(1, len(nodes)):
+        ends_road = uses[nodes[end].id] > 1 or nodes[end].blocked or end == len(nodes) - 1
+        if ends_road or end - start == MAX_ROAD_SEGMENTS:
+            if end - start > 1 or nodes[start].id != nodes[end].id:
+                yield nodes[start : end + 1]
+            start = end
+
+
+def _degrees(ways: Sequence[Way]) -> Floats:
+    """(2, N): the latitudes and longitudes of all nodes."""
+    return np.array([(node.lat, node.lon) for way in ways for node in way.nodes]).reshape(-1, 2).T
+
+
+def _lines(ways: Sequence[Way], degrees: Floats, projection: Projection) -> Lines:
+    xy_m = np.column_stack(projection.to_metres(*degrees))
+    return Lines(xy_m, np.cumsum([0, *(len(way.nodes) for way in ways)]))

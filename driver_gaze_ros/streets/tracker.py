@@ -11,13 +11,12 @@ import numpy as np
 from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Velocity
 from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
-from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator
+from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator, pose_at, position_at
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
+from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS
 from driver_gaze_ros.streets.patches import PatchPainter
-from driver_gaze_ros.streets.pose import pose_at, position_at
 from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
-from driver_gaze_ros.streets.velocity_check import TOP_SPEED_MPS
 
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive

@@ -5,10 +5,10 @@ from itertools import count
 import numpy as np
 
 from driver_gaze_ros.core.context import Fix, Velocity
-from driver_gaze_ros.streets.build import build_map
+from driver_gaze_ros.streets.osm import Node, make_way
 from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.road_map import build_map
 from driver_gaze_ros.streets.tracker import Tracker
-from driver_gaze_ros.streets.ways import Node, make_way
 
 
 def road(*points, highway="residential", **tags):

@@ -30,7 +30,7 @@ class OpenStreetMap(BaseHTTPRequestHandler):
             "lat": "48",
             "lon": "11",
         }
-        self.answer([place] if "Village" in self.path else [])
+        self.respond([place] if "Village" in self.path else [])
 
     def do_POST(self):  # Overpass
         self.server.query = unquote_plus(
@@ -42,9 +42,9 @@ class OpenStreetMap(BaseHTTPRequestHandler):
         ways = [
             {"type": "way", "id": n, "nodes": ids, "tags": tags} for n, (ids, tags) in WAYS.items()
         ]
-        self.answer({"elements": nodes + ways} | self.server.more)
+        self.respond({"elements": nodes + ways} | self.server.more)
 
-    def answer(self, body):
+    def respond(self, body):
         self.send_response(self.server.status)
         self.end_headers()
         with suppress(OSError):
@@ -93,8 +93,8 @@ def test_build_then_match(driver_gaze, track, tmp_path):
 def test_match_says_when_the_map_is_of_another_place(driver_gaze, track, tmp_path):
     track.write_text(track.read_text().replace(",48.", ",49."))
     village, output = write_osm(tmp_path / "village.osm"), tmp_path / "matched.csv"
-    said = driver_gaze("match", track, "--map", village, "-o", output).stderr
-    assert "no road near the drive: the nearest is 111.1 km" in said
+    warning = driver_gaze("match", track, "--map", village, "-o", output).stderr
+    assert "no road near the drive: the nearest is 111.1 km" in warning
 
 
 def test_fetch_around_a_track(driver_gaze, server, track, tmp_path):
@@ -107,6 +107,45 @@ def test_fetch_around_a_track(driver_gaze, server, track, tmp_path):
     assert road_map.road_table["one_way"].sum() == 1
     corners = np.array(re.search(r"poly:'(.*?)'", server.query)[1].split(), float).reshape(-1, 2)
     assert corners.mean(axis=0) == pytest.approx((48.0, 11.001), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("tags", "one_way"),
+    [
+        ({"highway": "motorway"}, True),
+        ({"highway": "primary", "junction": "circular"}, True),
+        ({"highway": "motorway", "oneway": "no"}, False),
+    ],
+)
+def test_fetch_keeps_the_direction_of_traffic(server, monkeypatch, tags, one_way):
+    monkeypatch.setitem(WAYS, 1, (WAYS[1][0], tags))
+    road_map = fetch(AREA, server.url)
+    (one_ways,) = road_map.road_table["one_way"].nonzero()
+    total_m = sum(road_map.roads[road][-1] - road_map.roads[road][0] for road in one_ways)
+    assert total_m == pytest.approx((4 * 74.6 * one_way, -111.2), abs=1)
+
+
+def test_fetch_keeps_a_road_closed(server, monkeypatch):
+    monkeypatch.setitem(WAYS, 2, ([2, 6], {"highway": "residential", "vehicle": "no"}))
+    assert fetch(AREA, server.url).roads.length_m == pytest.approx(4 * 74.6, abs=1)
+
+
+def test_the_query_carries_the_timeout(server):
+    fetch(AREA, server.url, timeout_s=3600.0)
+    assert "[timeout:3600]" in server.query
+
+
+def test_no_command_overwrites_its_input(driver_gaze, server, track, tmp_path):
+    village = write_osm(tmp_path / "village.osm")
+    contents = village.read_bytes(), track.read_bytes()
+    for arguments in (
+        ("map", "build", village, "-o", village),
+        ("map", "fetch", "--track", track, "-o", track, *server.options),
+        ("match", track, "--map", village, "-o", track),
+        ("match", track, "--map", village, "-o", village),
+    ):
+        assert "input" in driver_gaze(*arguments, "--force", ok=False).stderr
+    assert (village.read_bytes(), track.read_bytes()) == contents
 
 
 def test_fetch_a_place(server):
@@ -145,10 +184,10 @@ def test_a_part_of_a_map_is_not_passed_off_as_the_whole(server):
 
 @pytest.mark.usefixtures("server")
 def test_fetch_gives_up_on_an_absent_server():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+    with socket.socket() as unused_port:
+        unused_port.bind(("127.0.0.1", 0))
         with pytest.raises(MapError, match="cannot be reached"):
-            fetch(AREA, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            fetch(AREA, f"http://127.0.0.1:{unused_port.getsockname()[1]}")
 
 
 def test_fetch_refuses_a_huge_area(server):

@@ -48,9 +48,10 @@ def test_an_editors_negative_ids_and_nodes_after_ways(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["plain", "simplified", "projected", "undirected"])
-def test_graphml_from_osmnx(village, tmp_path, form):
+def test_graphml_from_osmnx(village, tmp_path, monkeypatch, form):
     import osmnx
 
+    monkeypatch.setattr(osmnx.settings, "all_oneway", False)
     graph = osmnx.graph_from_xml(village, simplify=form != "plain", retain_all=True)
     if form == "projected":
         graph = osmnx.project_graph(graph)
