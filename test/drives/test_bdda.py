@@ -23,7 +23,7 @@ LOCATIONS = [
 
 
 def write_dot(path, size, bar_px, rate_hz):
-    """A dot that crosses the picture in a second, a quarter of the way down."""
+    """A dot that crosses the image in a second, a quarter of the way down."""
     path.parent.mkdir(parents=True, exist_ok=True)
     width, height = size
     with av.open(str(path), "w") as container:
@@ -36,10 +36,10 @@ def write_dot(path, size, bar_px, rate_hz):
         container.mux(stream.encode())
 
 
-def centre(picture):
+def centre(image):
     """As shares of the width and height."""
-    moments = cv2.moments(np.float32(picture > picture.max() / 2))
-    return (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5) / picture.shape[::-1]
+    moments = cv2.moments(np.float32(image > image.max() / 2))
+    return (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5) / image.shape[::-1]
 
 
 @pytest.fixture(scope="module")
@@ -64,14 +64,14 @@ def converted(tmp_path_factory, driver_gaze):
         book.active.append([frame, 0.5, "turn right" if frame >= 14 else None, 0, None])
     book.save(root / "scout/vehicle_data/120.xlsx")
     (root / "scout/exclude_videos.json").write_text('{"training": [30], "test": [7]}')
-    said = driver_gaze(
+    result = driver_gaze(
         "convert", "bdda", root, "--annotations", root / "scout", "-o", root / "bags"
     )
-    return root / "bags/test", said.stderr
+    return root / "bags/test", result.stderr
 
 
 @pytest.mark.parametrize("rate_hz", [30, 60, 120])
-def test_truth_lies_on_the_picture_at_any_frame_rate(converted, rate_hz):
+def test_truth_lies_on_the_image_at_any_frame_rate(converted, rate_hz):
     bag = Bag(converted[0] / str(rate_hz))
     frames = [reading for _, reading in bag.drive().events if isinstance(reading, Frame)]
     truth = read_truth(bag, (320, 180))
@@ -95,11 +95,11 @@ def test_fixes_velocities_and_labels_keep_their_own_times(converted):
 
 
 def test_unusable_clips_are_named_and_skipped(converted):
-    folder, said = converted
+    folder, stderr = converted
     assert {path.name for path in folder.iterdir()} == {"7", "30", "60", "120"}
-    assert "test/1: It has no gaze" in said
-    assert "2.mp4 is not a readable video" in said
-    assert "Dropped 3 " in said
+    assert "test/1: It has no gaze" in stderr
+    assert "2.mp4 is not a readable video" in stderr
+    assert "Dropped 3 " in stderr
 
 
 def test_an_excluded_clip_without_gps_replays_but_gives_no_samples(converted):
@@ -107,6 +107,17 @@ def test_an_excluded_clip_without_gps_replays_but_gives_no_samples(converted):
     assert set(bag.topics) == {"image", "camera_info"}
     truth = read_truth(bag, (8, 8))
     assert (truth.map_at(5), truth.labels_at(5)) == (None, {"left_out": "excluded"})
+
+
+def test_reversing_is_left_out_and_driving_straight_is_no_turn(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["frame", "speed", "lat action", "acc", "context"])
+    for frame in range(20):
+        book.active.append([frame, 5, "reverse" if frame == 2 else "drive straight", 0, None])
+    book.save(tmp_path / "1.xlsx")
+    labels = read_labels(tmp_path / "1.xlsx").values()
+    assert [values["left_out"] for values in labels] == ["no"] * 2 + ["reverse"] * 16 + ["no"] * 2
+    assert {(values["action"], values["lateral"]) for values in labels} == {("maintain", "none")}
 
 
 def test_a_real_sheet_gives_a_crossing_its_approach(data):

@@ -21,22 +21,23 @@ from driver_gaze_ros.drives.datasets.dreyeve_files import VehicleLog, stamp_of
 from driver_gaze_ros.drives.truth import read_truth
 
 FRAMES, VIDEO_FRAMES, PAN_PX = 100, 26, 12
+# SCOUT counts images from 0, so frame_gar 12 is the frame that DR(eye)VE numbers 13.
 GAZE = """frame_etg frame_gar X Y X_gar Y_gar event_type code loc
-1 -4 1 1 NaN NaN Fixation 1 NA
-2 13 1 1 1001 401 Fixation 2 Scene
-3 13 1 1 NaN NaN Saccade 3 NA
-4 14 1 1 NaN NaN Blink 4 NA
-5 15 1 1 NaN NaN Fixation 5 In-vehicle:speedometer
-6 60 1 1 -300 501 Fixation 6 In-vehicle:lmirror
-7 61 1 1 NaN NaN - 7 NA
-8 90 1 1 961 541 Fixation 8 Out-of-frame
+1 -5 1 1 NaN NaN Fixation 1 NA
+2 12 1 1 1001 401 Fixation 2 Scene
+3 12 1 1 NaN NaN Saccade 3 NA
+4 13 1 1 NaN NaN Blink 4 NA
+5 14 1 1 NaN NaN Fixation 5 In-vehicle:speedometer
+6 59 1 1 -300 501 Fixation 6 In-vehicle:lmirror
+7 60 1 1 NaN NaN - 7 NA
+8 89 1 1 961 541 Fixation 8 Out-of-frame
 """
 
 
-def write_avi(path, pictures):
+def write_avi(path, images):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", 25, width=1920, height=1080, bit_rate=20_000_000)
-        for grey in pictures:
+        for grey in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(grey, format="gray")))
         container.mux(stream.encode())
 
@@ -173,18 +174,18 @@ def test_fixations_follow_the_optical_flow(root, panning_video):
     assert truth.map_at(25) is None
 
 
-def test_salmaps_are_matched_to_frames_by_their_numbers(root):
+def test_salmaps_are_matched_to_frames_by_numbers_that_count_from_zero(root):
     (root / "runs/01/salmaps").mkdir()
-    for number, picture in {1: spot(300, 200), 3: spot(1500, 800), 4: 0 * spot(0, 0)}.items():
-        cv2.imwrite(str(root / f"runs/01/salmaps/{number:06d}.png"), picture)
+    for number, image in {1: spot(300, 200), 3: spot(1500, 800), 4: 0 * spot(0, 0)}.items():
+        cv2.imwrite(str(root / f"runs/01/salmaps/{number:06d}.png"), image)
     bag = convert(root, truth="salmaps")
     assert "image" not in bag.topics
     truth = read_truth(bag, (1920, 1080))
     assert truth.source == "salmaps"
-    assert centre(truth.map_at(0)) == pytest.approx([300, 200], abs=1)
-    assert centre(truth.map_at(2)) == pytest.approx([1500, 800], abs=1)
-    assert truth.map_at(2).sum() == pytest.approx(1)
-    assert truth.map_at(1) is truth.map_at(3) is None
+    assert centre(truth.map_at(1)) == pytest.approx([300, 200], abs=1)
+    assert centre(truth.map_at(3)) == pytest.approx([1500, 800], abs=1)
+    assert truth.map_at(3).sum() == pytest.approx(1)
+    assert truth.map_at(0) is truth.map_at(2) is truth.map_at(4) is None
 
 
 def test_the_original_truth_comes_from_the_saliency_video(root):
@@ -205,15 +206,25 @@ def test_the_command_resumes_but_keeps_no_bag_made_otherwise(root, driver_gaze):
     command += "-o", root / "bags"
     gaze = root / "scout/gaze_data/36.txt"
     gaze.write_text(GAZE.replace("1001", "1001,5"))
-    said = driver_gaze(*command, ok=False).stderr
-    assert f"Line 3 of {gaze}" in said
-    assert "No video" in said
+    stderr = driver_gaze(*command, ok=False).stderr
+    assert f"Line 3 of {gaze}" in stderr
+    assert "No video" in stderr
     assert [path.name for path in (root / "bags").iterdir()] == ["01"]
 
     gaze.write_text(GAZE)
     assert "1 written, 1 already there" in driver_gaze(*command, "--runs", "1,36-36").stderr
     assert Bag(root / "bags/36").notes["split"] == "validation"
     assert "future_velocity 'no'" in driver_gaze(*command, "--future-velocity", ok=False).stderr
+
+
+def test_a_bag_from_an_earlier_converter_opens_but_is_not_resumed(root):
+    metadata = convert(root).path / "metadata.yaml"
+    lines = metadata.read_text().splitlines()
+    metadata.write_text("\n".join(line for line in lines if "converter_version" not in line))
+    assert read_truth(Bag(metadata.parent), (8, 8)).map_at(0) is not None
+    with pytest.raises(OutputError, match=r"converter_version.*--force"):
+        batch.unfinished(plan(root, [1], Options(root / "scout")), root / "bags")
+    assert convert(root).notes["converter_version"] == "2"
 
 
 def test_a_disk_that_is_too_small_is_noticed_first(root, panning_video, monkeypatch):

@@ -17,6 +17,8 @@ from driver_gaze_ros.drives.drive import Drive, is_bag
 JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes
 OTHER_BYTES_PER_FRAME = 1_000
 TRUTH_MAP_BYTES = 15_000
+# Raised when SCOUT's annotations are read differently, so that resuming never mixes two readings.
+CONVERTER_NOTE = {"converter_version": "2"}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, at_most
 from driver_gaze_ros.core.workers import prefetch
-from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
+from driver_gaze_ros.drives.datasets.batch import CONVERTER_NOTE, Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FASTEST_KMH
 from driver_gaze_ros.drives.datasets.footage import to_truth_map
 from driver_gaze_ros.drives.datasets.labels import changes, read_labels
@@ -65,6 +65,8 @@ def plan(data: Path, annotations: Path | None, width: int) -> tuple[list[Job], d
             "truth": "gazemaps",
             "future_velocity": "no",
         }
+        if annotations:
+            notes |= CONVERTER_NOTE
         try:
             if not clip.gaze.is_file():
                 raise InputError("It has no gaze map.")

@@ -16,7 +16,7 @@ from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
 from driver_gaze_ros.core.gaze import Gaze, on_scene
 from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.datasets import dreyeve_files as files
-from driver_gaze_ros.drives.datasets.batch import Job, estimate_bytes
+from driver_gaze_ros.drives.datasets.batch import CONVERTER_NOTE, Job, estimate_bytes
 from driver_gaze_ros.drives.datasets.dreyeve_files import FRAME_SIZE, RATE_HZ, stamp_of
 from driver_gaze_ros.drives.datasets.flow import with_fixations
 from driver_gaze_ros.drives.datasets.footage import TRUTH_WIDTH, to_truth_map
@@ -111,6 +111,8 @@ def _job(
         "truth": truth,
         "future_velocity": "yes" if options.future_velocity else "no",
     }
+    if options.annotations or truth == "salmaps":
+        notes |= CONVERTER_NOTE
     count = len((folder / LOG).read_bytes().strip().splitlines())
     size_bytes = estimate_bytes(count, size if has_video else None, truth in MAPS)
     open_run = partial(_drive, folder, options, truth, size, spans)
@@ -178,7 +180,10 @@ def _truth_maps(path: Path, count: int) -> Iterator[TruthMap]:
         for frame in _pictures(Video(path), count, at_most(FRAME_SIZE, TRUTH_WIDTH)):
             yield to_truth_map(frame.stamp_s, frame.pixels)
         return
-    pictures = {number: path / f"{number:06d}.png" for number in range(1, count + 1)}
+    pictures = {
+        number: path / f"{number - files.SCOUT_FIRST_FRAME:06d}.png"
+        for number in range(1, count + 1)
+    }
     if not any(file.is_file() for file in pictures.values()):
         raise InputError(f"{path} holds no maps named 000001.png onward.")
     for number, file in pictures.items():

@@ -1,4 +1,8 @@
-"""The text files of DR(eye)VE and of SCOUT's annotations. Frames count from 1."""
+"""The text files of DR(eye)VE and of SCOUT's annotations.
+
+DR(eye)VE's files count frames from 1, and so does this module. SCOUT extracts the video to images
+that count from 0, and its `frame_gar` and salmaps refer to those.
+"""
 
 import csv
 import math
@@ -20,6 +24,7 @@ T = TypeVar("T")
 
 RATE_HZ = 25.0
 FRAME_SIZE = 1920, 1080
+SCOUT_FIRST_FRAME = 1  # the frame that SCOUT numbers 0
 FASTEST_KMH = 250
 # A value this far from most of its neighbours has a misread digit, as in 63, 83, 63.
 SPEED_JUMP_KMH = 10
@@ -68,7 +73,9 @@ def read_gaze(path: Path) -> list[Gaze]:
             columns.extend(cells.index(name) for name in _GAZE_COLUMNS)
             return None
         frame, x, y, event, place = (cells[column] for column in columns)
-        return int(frame), float(x or "nan") - 1, float(y or "nan") - 1, _code(event, place)
+        number = int(frame) + SCOUT_FIRST_FRAME
+        # The coordinates are MATLAB's, which count pixels from 1.
+        return number, float(x or "nan") - 1, float(y or "nan") - 1, _code(event, place)
 
     rows = _parse(path, parse, f"a header and values for {', '.join(_GAZE_COLUMNS)}", delimiter=" ")
     gaze = []

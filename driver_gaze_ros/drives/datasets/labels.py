@@ -13,7 +13,7 @@ from driver_gaze_ros.drives.drive import Labels
 
 ACCELERATING_MPS2 = 0.4
 STOPPED_KMH = 1.0
-CLIP_FRAMES = 16  # a sample is left out while its clip holds a U-turn
+CLIP_FRAMES = 16  # a sample is left out while its clip holds a U-turn or reversing
 APPROACH_FRAMES = 30  # of a crossing whose first frame is not given
 _COLUMNS = ("frame", "speed", "acc", "lat action", "context")
 _CROSSINGS = {"enter_roundabout": "roundabout", "exit_roundabout": "roundabout", "merge": "highway"}
@@ -30,7 +30,9 @@ def read_labels(path: Path, kmh_per_unit: float = 1.0) -> dict[int, dict[str, st
         if not any(map(any, rows)):
             raise ValueError("it has no rows")
         columns = [header.index(name) for name in _COLUMNS]
-        return _label([[str(row[i]) for i in columns] for row in rows if any(row)], kmh_per_unit)
+        return _label_frames(
+            [[str(row[i]) for i in columns] for row in rows if any(row)], kmh_per_unit
+        )
     except (CalamineError, OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Use SCOUT's file as it comes.") from None
 
@@ -44,28 +46,32 @@ def changes(labels: Iterable[Labels]) -> Iterator[Labels]:
         last = item.values
 
 
-def _label(rows: list[list[str]], kmh_per_unit: float) -> dict[int, dict[str, str]]:
+def _label_frames(rows: list[list[str]], kmh_per_unit: float) -> dict[int, dict[str, str]]:
     labels: dict[int, dict[str, str]] = {}
-    left_out_until = previous_crossing = -1
+    left_out, left_out_until, previous_crossing = "no", -1, -1
     for number, speed, acceleration, lateral, context in rows:
-        frame, lateral = int(float(number)), _name(lateral) or "none"
-        along = _longitudinal(float(speed or "nan") * kmh_per_unit, float(acceleration or "nan"))
-        if lateral == "u_turn":
-            left_out_until = frame + CLIP_FRAMES
+        frame, lateral = int(float(number)), _snake_case(lateral)
+        if lateral in ("u_turn", "reverse"):
+            left_out, left_out_until = lateral, frame + CLIP_FRAMES
+        if lateral in ("", "drive_straight", "reverse"):
+            lateral = "none"
+        longitudinal = _longitudinal(
+            float(speed or "nan") * kmh_per_unit, float(acceleration or "nan")
+        )
         labels[frame] = {
-            "action": _action(along, lateral),
-            "longitudinal": along,
+            "action": _action(longitudinal, lateral),
+            "longitudinal": longitudinal,
             "lateral": lateral,
             "crossing": "none",
             "priority": "none",
-            "left_out": "u_turn" if frame < left_out_until else "no",
+            "left_out": left_out if frame < left_out_until else "no",
         }
         if context.strip():
             if ";" not in context:
                 raise ValueError(f"frame {frame} has the context {context!r}, without a priority")
-            kind, priority, first, *_ = *map(_name, context.split(";")), ""
+            kind, priority, *rest = map(_snake_case, context.split(";"))
             crossing = {"crossing": _CROSSINGS.get(kind, kind), "priority": priority}
-            start = int(first) if first else frame - APPROACH_FRAMES + 1
+            start = int(rest[0]) if rest and rest[0] else frame - APPROACH_FRAMES + 1
             # Where two approaches overlap, a frame belongs to the crossing that comes first.
             for earlier in labels.keys() & range(max(start, previous_crossing + 1), frame + 1):
                 labels[earlier] |= crossing
@@ -86,5 +92,5 @@ def _action(longitudinal: str, lateral: str) -> str:
     return "lateral" if longitudinal == "maintain" else "lateral_longitudinal"
 
 
-def _name(text: str) -> str:
+def _snake_case(text: str) -> str:
     return "_".join(text.lower().replace("-", " ").split())
