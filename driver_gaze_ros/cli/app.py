@@ -33,9 +33,13 @@ Force = Annotated[
 ]
 OptionalMap = Annotated[Path | None, typer.Option("--map", help=MAP_HELP)]
 Model = Annotated[str, typer.Option(help="A model's name, or a checkpoint's path.")]
-Track = Annotated[Path | None, typer.Option(help="GPS fixes for a video or pictures: CSV or GPX.")]
+Track = Annotated[Path | None, typer.Option(help="GPS fixes for a video or images: CSV or GPX.")]
 TrackOffset = Annotated[
-    float, typer.Option(help="Seconds into the track at which the first frame was taken.")
+    float | None,
+    typer.Option(
+        help="Seconds from the track's start to the first frame.",
+        show_default="from the video's creation time, else 0",
+    ),
 ]
 Topic = Annotated[
     str, typer.Option(help="Which one to read, if a bag has several.", metavar="TOPIC")

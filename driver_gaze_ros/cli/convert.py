@@ -34,7 +34,7 @@ def video(
     source: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video from a forward camera.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The bag to write.")],
     track: shared.Track = None,
-    track_offset: shared.TrackOffset = 0.0,
+    track_offset: shared.TrackOffset = None,
     fov: Annotated[
         float | None,
         typer.Option(min=10, max=170, help="Horizontal field of view in degrees, for CameraInfo."),

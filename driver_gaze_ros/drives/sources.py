@@ -1,26 +1,35 @@
-"""Opening whatever a user has as a drive: a bag, a video, a picture or a folder of pictures."""
+"""Opening a user's recording as a drive: a bag, a video, an image or a folder of images."""
 
+import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime, timezone
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import InputError, SettingError
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
-from driver_gaze_ros.drives.tracks import read_track
+from driver_gaze_ros.drives.tracks import DAY_S, Clock, Track, load_track
 from driver_gaze_ros.drives.video import Video
 from driver_gaze_ros.messages.images import decode_image
 
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-PICTURE_RATE_HZ = 25.0
-_DATES_BEGIN_S = 1e8  # 1973: a smaller time counts from the start of the footage
+logger = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_RATE_HZ = 25.0
+_SLACK_S = 2.0  # a creation time is in whole seconds, and so are most loggers' fixes
+_LONGEST_GAP_S = 10.0  # between two fixes, for the time between them to count as covered
+_DECIMAL = r"(?<![\d.])\d+\.\d+(?!\.?\d)"  # 1.05, but no part of 12.00.59
 
 
 def open_drive(
@@ -28,13 +37,13 @@ def open_drive(
     *,
     topics: Mapping[str, str] | None = None,
     track: Path | None = None,
-    track_offset_s: float = 0.0,
+    track_offset_s: float | None = None,
     rate_hz: float | None = None,
     fov_deg: float | None = None,
     undated_start_s: float = 0.0,
 ) -> Drive:
-    """Footage starts at a dated track's first fix, or at time 0 of an undated one, plus
-    `track_offset_s`. Without a date, its first frame is stamped `undated_start_s`."""
+    """`track_offset_s` is how far into the track the first frame was taken. Without it, the
+    video's creation time decides. Without a dated track, frames start at `undated_start_s`."""
     if not path.exists():
         raise InputError(f"There is nothing at {path}. Check the path.")
     if is_bag(path):
@@ -44,40 +53,139 @@ def open_drive(
         bag.require_frames()
         return bag.drive()
 
-    fixes = read_track(track) if track else []
-    if fixes and fixes[0].stamp_s >= _DATES_BEGIN_S:
-        start_s = fixes[0].stamp_s + track_offset_s
-    else:
-        start_s = undated_start_s
-        fixes = [replace(f, stamp_s=start_s + f.stamp_s - track_offset_s) for f in fixes]
-    count, read_frames = _footage(path)
-    frames = read_frames(start_s, rate_hz)
+    is_video = path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES
+    footage = Video(path) if is_video else ImageSequence(path)
+    start_s, fixes = undated_start_s, []
+    if track:
+        loaded = load_track(track)
+        first_frame_s = _first_frame_s(loaded, footage, track_offset_s, rate_hz)
+        if loaded.clock is Clock.DATE:
+            start_s, fixes = first_frame_s, loaded.fixes
+        else:
+            fixes = [replace(f, stamp_s=start_s + f.stamp_s - first_frame_s) for f in loaded.fixes]
+    frames = footage.frames(start_s, rate_hz)
+    if track:
+        frames = _with_coverage_check(frames, fixes, start_s)
     first = next(frames)
     camera = Camera.from_fov(first.size, fov_deg) if fov_deg else None
-    return Drive(interleave(chain([first], prefetch(frames)), fixes, camera=camera), count)
+    events = interleave(chain([first], prefetch(frames)), fixes, camera=camera)
+    return Drive(events, footage.frame_count)
 
 
-def _footage(path: Path) -> tuple[int | None, Callable[[float, float | None], Iterator[Frame]]]:
-    if path.is_dir():
-        # Hidden files include the "._" twins that macOS leaves on memory cards.
-        shown = (file for file in path.iterdir() if not file.name.startswith("."))
-        files = sorted((f for f in shown if f.suffix.lower() in PICTURE_SUFFIXES), key=_by_number)
-        if not files:
-            raise InputError(f"{path} holds neither pictures nor a bag.")
-    elif path.suffix.lower() in PICTURE_SUFFIXES:
-        files = [path]
-    else:
-        video = Video(path)
-        return video.frame_count, video.frames
+class ImageSequence:
+    """One image, or a folder of them in the order of the numbers in their names."""
 
-    def frames(start_s: float, rate_hz: float | None) -> Iterator[Frame]:
-        for index, file in enumerate(files):
-            stamp_s = start_s + index / (rate_hz or PICTURE_RATE_HZ)
+    created_s = None
+    rate_hz = IMAGE_RATE_HZ
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = [path]
+        if path.is_dir():
+            # Hidden files include the "._" twins that macOS leaves on memory cards.
+            visible = (file for file in path.iterdir() if not file.name.startswith("."))
+            self.files = in_number_order([f for f in visible if f.suffix.lower() in IMAGE_SUFFIXES])
+        if not self.files:
+            raise InputError(f"{path} holds neither images nor a bag.")
+        self.frame_count = len(self.files)
+        self.duration_s = self.frame_count / self.rate_hz
+
+    def frames(self, start_s: float = 0.0, rate_hz: float | None = None) -> Iterator[Frame]:
+        for index, file in enumerate(self.files):
+            stamp_s = start_s + index / (rate_hz or self.rate_hz)
             yield Frame(stamp_s, decode_image(file.read_bytes(), str(file)), cv2.COLOR_BGR2RGB)
 
-    return len(files), frames
+
+def in_number_order(files: list[Path]) -> list[Path]:
+    """frame_2 comes before frame_10, and 1.05 before 1.4."""
+    numbers = {number for file in files for number in re.findall(_DECIMAL, file.stem)}
+    fractions = [number.partition(".")[2] for number in numbers if not number.endswith(".0")]
+    # In 1.9, 1.10, 1.11 the dot only separates two counters: a decimal would not end in 0.
+    has_twins = len(set(map(Decimal, numbers))) < len(numbers)
+    ends_in_zero = any(fraction.endswith("0") for fraction in fractions)
+    starts_with_zero = any(fraction.startswith("0") for fraction in fractions)
+    are_counters = has_twins or (ends_in_zero and not starts_with_zero)
+    pattern = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
+
+    def key(file: Path) -> tuple[list[str | Decimal], str]:
+        parts = re.split(pattern, file.stem)  # text and numbers alternate
+        return [Decimal(part) if n % 2 else part for n, part in enumerate(parts)], file.name
+
+    return sorted(files, key=key)
 
 
-def _by_number(file: Path) -> list[str | int]:
-    """A sort key under which frame_2 comes before frame_10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name)]
+def _first_frame_s(
+    track: Track, footage: Video | ImageSequence, offset_s: float | None, rate_hz: float | None
+) -> float:
+    """When the first frame was taken, on the track's clock."""
+    if track.clock is Clock.ELAPSED:
+        return offset_s or 0.0
+    if offset_s is not None:
+        return track.start_s + offset_s
+    video_s = footage.duration_s * footage.rate_hz / (rate_hz or footage.rate_hz)
+    track_s = track.end_s - track.start_s
+    equally_long = abs(track_s - video_s) <= max(_SLACK_S, 0.01 * video_s)
+    if footage.created_s is None:
+        if track_s > video_s and not equally_long:
+            logger.warning(
+                "%s has no creation time, so it is taken to start with the track, which lasts "
+                "%.0f s. If it began later, give the seconds as --track-offset.",
+                footage.path,
+                track_s,
+            )
+        return track.start_s
+
+    delay_s = footage.created_s - track.start_s
+    if track.clock is Clock.TIME_OF_DAY:
+        delay_s = (delay_s + DAY_S / 2) % DAY_S - DAY_S / 2
+    is_inside = -_SLACK_S <= delay_s <= track_s - video_s + _SLACK_S
+    if is_inside or abs(delay_s) <= _SLACK_S:
+        logger.info("By its creation time, the video starts %.1f s into the track.", delay_s)
+        return track.start_s + delay_s
+    if equally_long:
+        logger.info("The video is as long as the track, so they are taken to start together.")
+        return track.start_s
+    form = "%Y-%m-%d %H:%M:%S"
+    track_start = _utc(track.start_s, form if track.clock is Clock.DATE else "%H:%M:%S")
+    raise InputError(
+        f"{footage.path} is dated {_utc(footage.created_s, form)} and lasts {video_s:.0f} s, which "
+        f"is not inside the track: that starts at {track_start} and lasts {track_s:.0f} s. Cameras "
+        "often write local time as UTC. Pass --track-offset with the seconds from the track's "
+        f"start to the first frame: {delay_s:.0f} if both clocks are right."
+    )
+
+
+def _utc(stamp_s: float, form: str) -> str:
+    return datetime.fromtimestamp(stamp_s, timezone.utc).strftime(f"{form} UTC")
+
+
+def _with_coverage_check(
+    frames: Iterator[Frame], fixes: list[Fix], start_s: float
+) -> Iterator[Frame]:
+    """The same frames, then a warning if the track leaves out a part of them.
+
+    It comes at the end because a video's header may not know its length.
+    """
+    end_s = start_s
+    for frame in frames:
+        end_s = frame.stamp_s
+        yield frame
+    stamps_s = np.unique([fix.stamp_s for fix in fixes if fix.has_position]) - start_s
+    duration_s, gaps_s = end_s - start_s, np.diff(stamps_s)
+    interval_s = float(np.median(gaps_s)) if len(gaps_s) else 1.0
+    bridged = gaps_s <= max(_LONGEST_GAP_S, 3 * interval_s)
+    covered_s = np.diff(stamps_s.clip(0, duration_s))[bridged].sum()
+    if not len(stamps_s):
+        logger.warning("The track has no position, so no frame has GPS.")
+    elif not ((stamps_s >= -_LONGEST_GAP_S) & (stamps_s <= duration_s)).any():
+        logger.warning(
+            "No GPS fix falls among the frames, so none was used. The fixes begin %+.1f s from "
+            "the first frame: set --track-offset.",
+            stamps_s[0],
+        )
+    elif duration_s - covered_s > max(2 * interval_s, 0.02 * duration_s):
+        logger.warning(
+            "The track covers only %.1f s of the video's %.1f s (%.0f%%). Its fixes run from "
+            "%+.1f s to %+.1f s after the first frame; --track-offset moves them.",
+            *(covered_s, duration_s, 100 * covered_s / duration_s, stamps_s[0], stamps_s[-1]),
+        )

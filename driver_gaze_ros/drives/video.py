@@ -1,10 +1,11 @@
 """Video files, in and out."""
 
 import logging
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import datetime, timezone
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,20 @@ from driver_gaze_ros.core.limits import MAX_IMAGE_PIXELS, check_image_size
 
 logger = logging.getLogger(__name__)
 
-_SMALL_ENOUGH = {"max_pixels": str(MAX_IMAGE_PIXELS)}  # FFmpeg checks it before each decoding
-# Cameras write titles in any encoding, which PyAV refuses unasked before version 19.
-_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+_SIZE_LIMIT = {"max_pixels": str(MAX_IMAGE_PIXELS)}  # FFmpeg checks it before each decoding
+# Cameras write titles in any encoding, which PyAV refuses by default before version 19.
+_LENIENT_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _SLACK_S = 0.5  # by which a whole video may end before its file says
+# These can be joined with `cat`, so their time may jump. FFmpeg's own tool uses the same 10 s.
+_JOINABLE_FORMATS = ("mpegts", "mpeg")
+_JOIN_GAP_S = 10.0
 
 
 class Video:
-    """A video's frames, upright and stamped as the file times them."""
+    """A video's frames as a player shows them: upright, with square pixels, at the file's times.
+
+    `duration_s` is 0 and `created_s` is None where the file does not say.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -34,6 +41,10 @@ class Video:
             stream = container.streams.video[0]
             self.frame_count = stream.frames or None
             self.rate_hz = float(stream.average_rate or stream.guessed_rate or 25)
+            self.duration_s = _duration_s(container)
+            self.created_s = _created_s(container)
+            self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            self._may_be_joined = container.format.name in _JOINABLE_FORMATS
 
     def frames(
         self,
@@ -44,48 +55,78 @@ class Video:
     ) -> Iterator[Frame]:
         """Every `stride`th, from `start_s` on. `rate_hz` and `size` override the file's own."""
         first_s = None
-        for index, picture in islice(enumerate(self._pictures()), 0, None, stride):
-            if picture is None:
+        for index, time_s, image in self._timed(rate_hz):
+            if index % stride:
                 continue
-            if rate_hz or picture.time is None:
-                time_s = index / (rate_hz or self.rate_hz)
-            else:
-                time_s = picture.time
-            first_s = time_s if first_s is None else first_s
-            stored = np.asarray(picture.to_ndarray(format="bgr24"), np.uint8)
-            pixels = np.rot90(stored, round(picture.rotation / 90))
-            if size and size != (pixels.shape[1], pixels.shape[0]):
-                pixels = downsample(pixels, size)
+            if first_s is None:
+                first_s = time_s
+            pixels = self._displayed(image, size)
             yield Frame(start_s + (time_s - first_s), pixels, cv2.COLOR_BGR2RGB)
         if first_s is None:
             raise InputError(f"No frame of {self.path} can be decoded. Is the file whole?")
 
-    def _pictures(self) -> Iterator[av.VideoFrame | None]:
+    def _displayed(self, image: av.VideoFrame, size: tuple[int, int] | None) -> Pixels:
+        quarter_turns = round(image.rotation / 90)
+        if not size:
+            # The pixel aspect ratio applies to the image as it is stored, before any rotation.
+            width, height = max(1, round(image.width * self._pixel_aspect)), image.height
+            check_image_size(width, height, f"The video {self.path}")
+            size = (height, width) if quarter_turns % 2 else (width, height)
+        pixels = np.rot90(np.asarray(image.to_ndarray(format="bgr24"), np.uint8), quarter_turns)
+        return pixels if size == (pixels.shape[1], pixels.shape[0]) else downsample(pixels, size)
+
+    def _timed(self, rate_hz: float | None) -> Iterator[tuple[int, float, av.VideoFrame]]:
+        """Each frame's index and time. Where clips were joined, time goes on across the join."""
+        shift_s, joins = 0.0, 0
+        previous_s, interval_s = None, 1 / self.rate_hz
+        for index, image in enumerate(self._decoded()):
+            if image is None:
+                continue
+            if rate_hz or image.time is None:
+                yield index, index / (rate_hz or self.rate_hz), image
+                continue
+            if previous_s is not None:
+                step_s = image.time - previous_s
+                if step_s < -_SLACK_S or (self._may_be_joined and not 0 < step_s <= _JOIN_GAP_S):
+                    shift_s += interval_s - step_s
+                    joins += 1
+                elif step_s > 0:
+                    interval_s = step_s
+            previous_s = image.time
+            yield index, image.time + shift_s, image
+        if joins:
+            logger.warning(
+                "%s is %d clips joined. Each is taken to start where the one before it ends.",
+                self.path,
+                joins + 1,
+            )
+
+    def _decoded(self) -> Iterator[av.VideoFrame | None]:
         """None stands for a damaged frame, so that those after it keep their numbers."""
-        damaged, whole, end_s = 0, 0, 0.0
+        damaged, intact, end_s = 0, 0, 0.0
         with self._open() as container:
             stream = container.streams.video[0]
-            stream.codec_context.options = dict(_SMALL_ENOUGH)
+            stream.codec_context.options = dict(_SIZE_LIMIT)
             start_s = float((stream.start_time or 0) * (stream.time_base or 0))
-            length_s = _length_s(container)
+            duration_s = _duration_s(container)
             for packet in _packets(container):
                 try:
-                    pictures = stream.decode(packet)
+                    images = stream.decode(packet)
                 except av.FFmpegError:
                     damaged += 1
                     yield None
                     continue
-                for picture in pictures:
-                    whole += 1
-                    shown_s = float(picture.duration * (picture.time_base or 0))
-                    end_s = max(end_s, (picture.time or 0) - start_s + shown_s)
-                    yield picture
-        if whole and end_s < length_s - _SLACK_S:
+                for image in images:
+                    intact += 1
+                    shown_s = float(image.duration * (image.time_base or 0))
+                    end_s = max(end_s, (image.time or 0) - start_s + shown_s)
+                    yield image
+        if intact and end_s < duration_s - _SLACK_S:
             logger.warning(
                 "%s is cut short: its first %.1f s of %.1f s can be read, and are used.",
-                *(self.path, end_s, length_s),
+                *(self.path, end_s, duration_s),
             )
-        elif whole and damaged:
+        elif intact and damaged:
             logger.warning("Left out %d damaged frames of %s.", damaged, self.path)
 
     def _open(self) -> av.container.InputContainer:
@@ -94,7 +135,7 @@ class Video:
         try:
             # Absolute, so that FFmpeg never takes a name with a colon for a protocol.
             name = str(self.path.resolve())
-            container = av.open(name, options=_SMALL_ENOUGH, **_ANY_METADATA)
+            container = av.open(name, options=_SIZE_LIMIT, **_LENIENT_METADATA)
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} is not a readable video: {error.strerror}. An MP4 or MOV whose "
@@ -118,7 +159,7 @@ def _packets(container: av.container.InputContainer) -> Iterator[av.Packet | Non
         yield None
 
 
-def _length_s(container: av.container.InputContainer) -> float:
+def _duration_s(container: av.container.InputContainer) -> float:
     """As the header has it, or 0."""
     stream = container.streams.video[0]
     # For an AVI, FFmpeg scales the duration to what is left of the file.
@@ -128,8 +169,24 @@ def _length_s(container: av.container.InputContainer) -> float:
     return (container.duration or 0) / av.time_base
 
 
+def _created_s(container: av.container.InputContainer) -> float | None:
+    """When the recording began by the camera's clock, in seconds since 1970."""
+    tags = container.streams.video[0].metadata | container.metadata
+    # Apple's tag has the time zone, and survives an export, which resets the standard one.
+    for tag in ("com.apple.quicktime.creationdate", "creation_time"):
+        with suppress(KeyError, ValueError):
+            # Python 3.10 reads a zone only as +02:00.
+            text = re.sub(r"([-+]\d\d)(\d\d)$", r"\1:\2", tags[tag].replace("Z", "+0000"))
+            created = datetime.fromisoformat(text)
+            created_s = created.replace(tzinfo=created.tzinfo or timezone.utc).timestamp()
+            if any(name.startswith("com.android.") for name in tags):
+                created_s -= _duration_s(container)  # Android dates a file as it closes it
+            return created_s if created.year > 1970 else None
+    return None
+
+
 class VideoWriter:
-    """Writes H.264 at the size of the first picture, showing each picture at its own stamp."""
+    """Writes H.264 at the size of the first image, showing each image at its own stamp."""
 
     _TICK_S = Fraction(1, 1000)
     _USUAL_GAP_S = 0.04
@@ -154,9 +211,9 @@ class VideoWriter:
         self._last_stamp_s = stamp_s
         size = self._codec.width, self._codec.height
         planes = cv2.cvtColor(cv2.resize(bgr, size), cv2.COLOR_BGR2YUV_I420)
-        picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
-        picture.pts, picture.time_base = round(self._elapsed_s / self._TICK_S), self._TICK_S
-        self._container.mux(self._stream.encode(picture))
+        image = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
+        image.pts, image.time_base = round(self._elapsed_s / self._TICK_S), self._TICK_S
+        self._container.mux(self._stream.encode(image))
 
     def close(self) -> None:
         if self._last_stamp_s is not None:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives import tracks
-from driver_gaze_ros.drives.tracks import read_track
+from driver_gaze_ros.drives.tracks import load_track, read_track
 
 NOON_S = 1717156800  # 2024-05-31T12:00:00Z
 
@@ -55,6 +55,7 @@ def test_csv_as_people_save_it(read, text):
         "1717156800250000000",
         "2024-05-31T12:00:00.25Z",
         "2024-05-31T06:30:00.250-05:30",
+        "20240531120000.25",
         "2024/5/31 12:00:00.250000000",
     ],
 )
@@ -177,14 +178,17 @@ def test_gpx(read, namespace):
         ("time,lat,lon\n2,1,2\n1,1,2\n0,1,2", "run backward"),
     ],
 )
-def test_a_doubtful_file_names_its_fault(read, text, cause):
+def test_a_doubtful_file_names_the_cause(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [('<gpx><trkpt lat="1" lon="2"/></gpx>', "track point 1: the time"), ("<gpx><trk>", "line 1")],
+    [
+        ('<gpx><trkpt lat="1" lon="2"/></gpx>', "none of its points has a time"),
+        ("<gpx><trk>", "line 1"),
+    ],
 )
 def test_a_faulty_gpx_file(read, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -194,3 +198,77 @@ def test_a_faulty_gpx_file(read, text, cause):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv: No such file"):
         read_track(tmp_path / "absent.csv")
+
+
+def drive(header, times, step_deg=1e-4):
+    return "\n".join([header, *(f"{t},{48 + n * step_deg},8" for n, t in enumerate(times))])
+
+
+@pytest.mark.parametrize(
+    ("times", "named", "column"),
+    [
+        (range(0, 20_000, 1000), "milliseconds", "time_ms"),
+        (range(4 * 10**8, 4 * 10**8 + 20_000, 1000), "milliseconds", "Time (milliseconds)"),
+        (range(2 * 10**9, 2 * 10**9 + 2 * 10**7, 10**6), "time_us", "time [µs]"),
+        ([*range(120050, 120060), *range(120100, 120110)], "hhmmss", "time_hhmmss"),
+        ([*range(235950, 235960), *range(10)], "hhmmss", "UTC (hhmmss)"),
+    ],
+)
+@pytest.mark.parametrize("step_deg", [0, 1e-4])
+def test_other_units_are_not_taken_for_seconds(read, times, named, column, step_deg):
+    with pytest.raises(InputError, match=named):
+        read(drive("time,lat,lon", times, step_deg))
+    fixes = read(drive(f"{column},lat,lon", times, step_deg))
+    assert fixes[-1].stamp_s - fixes[0].stamp_s == pytest.approx(19)
+
+
+def test_a_row_of_units_names_the_unit(read):
+    assert read(drive("time,lat,lon\nms,deg,deg", [0, 1000]))[1].stamp_s == 1
+
+
+@pytest.mark.parametrize(
+    ("times", "step_deg"),
+    [
+        (range(0, 1200, 60), 5e-3),
+        (range(300), 0),
+        (range(NOON_S, NOON_S + 1200, 60), 0),
+        ([*range(30), *range(110, 130)], 1e-4),
+    ],
+    ids=["sparse", "parked", "parked and sparse", "tunnel"],
+)
+def test_unusual_tracks_in_seconds_are_plausible(read, times, step_deg):
+    assert [fix.stamp_s for fix in read(drive("time,lat,lon", times, step_deg))] == list(times)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,LATITUDE,N/S,LONGITUDE,E/W\n0,33.9,S,70.6,W",
+        "time,lat,,lon,,heading\n0,33.9,s,70.6,w,N",
+        "time,lat,lon,lat_ns,lon_ew\n0,33.9,70.6,S,W",
+        "time,heading,LatitudeRef,LongitudeRef,lat,lon\n0,E,South,West,33.9,-70.6",
+        "time,lat,lon,heading\n0,-33.9,-70.6,E",
+    ],
+)
+def test_hemispheres_in_columns_of_their_own(read, text):
+    assert read(text) == [Fix(0, -33.9, -70.6)]
+
+
+def test_a_compass_heading_is_no_hemisphere(read):
+    assert read("time,lat,lon,heading\n0,48,8,W") == [Fix(0, 48, 8)]
+    with pytest.raises(InputError, match="'heading' and 'wind' may be hemispheres"):
+        read("time,lat,lon,heading,wind\n0,48,8,S,W")
+
+
+def test_points_without_a_time_are_skipped_and_counted(read, caplog):
+    timed = '<trkpt lat="1" lon="2"><time>2024-05-31T12:00:00Z</time></trkpt>'
+    assert read(f'<gpx><trkpt lat="3" lon="4"/>{timed}</gpx>', "a.gpx") == [Fix(NOON_S, 1, 2)]
+    assert read("time,lat,lon\n,3,4\n0,1,2") == [Fix(0, 1, 2)]
+    assert caplog.text.count("Skipped 1 of 2 points") == 2
+
+
+@pytest.mark.parametrize("nothing", [",", "0,0", "NaN,NaN"])
+def test_a_track_starts_with_its_log_but_not_at_a_receivers_default_date(tmp_path, nothing):
+    rows = f"1980-01-06 00:00:00,{nothing}\n{NOON_S},{nothing}\n{NOON_S + 6},48,8"
+    (tmp_path / "a.csv").write_text(f"time,lat,lon\n{rows}")
+    assert load_track(tmp_path / "a.csv").start_s == NOON_S
