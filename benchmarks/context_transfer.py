@@ -18,7 +18,7 @@ from torch.utils.data import default_collate
 from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.drives.drive import Drive, interleave
-from driver_gaze_ros.drives.playback import views
+from driver_gaze_ros.drives.playback import frame_states
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.inference.preprocessor import Preprocessor
@@ -64,9 +64,9 @@ def moving_samples(expert, road_map, fixes: list[Fix]) -> list[dict]:
         FrameInfo(s, (1920, 1080))
         for s in np.arange(fixes[0].stamp_s, fixes[-1].stamp_s, 1 / RATE_HZ)
     )
-    feed = Preprocessor(expert.inputs)
-    walk = views(Drive(interleave(ticks, fixes)), feed, road_map)
-    seen = [(feed.sample(view), view.context) for _, view in walk]
+    preprocessor = Preprocessor(expert.inputs, road_map=road_map)
+    states = frame_states(Drive(interleave(ticks, fixes)), preprocessor)
+    seen = [(state.sample(), state.context) for state in states]
     return [
         sample | {"turn": np.angle(np.exp(1j * (later.yaw_rad - now.yaw_rad)))}
         for (sample, now), (_, later) in zip(seen, seen[RATE_HZ * FORESIGHT_S :], strict=False)

@@ -13,19 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
+from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Labels
-from driver_gaze_ros.drives.playback import MONITORED, answers
+from driver_gaze_ros.drives.playback import MONITORED, Playback
 from driver_gaze_ros.evaluation.inattention import Tally, summarise_monitor
-from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.monitor.attentiveness import WEIGHTS, cues
-from driver_gaze_ros.monitor.looks import Habits, PredictedPeaks, directions
+from driver_gaze_ros.monitor.glances import GazeCalibration, PredictedPeaks, directions
 from driver_gaze_ros.monitor.monitor import THRESHOLD, Monitor
-from driver_gaze_ros.networks.catalog import find_model, without_frames
-from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.streets.load import load_map
 
 EVERY, FOLDS, GAZE_STEP_S = 8, 6, 1 / 60
@@ -62,14 +59,14 @@ def play(run, predicted, power, threshold):
 
 def span_cues(run, predicted):
     """A row for each span: whether it is attentive, then the mean of each cue."""
-    habits, found, prediction = Habits(), defaultdict(list), None
+    calibration, found, prediction = GazeCalibration(), defaultdict(list), None
     for stamp_s, gaze, labels in run:
         prediction = PredictedPeaks(*predicted[stamp_s]) if stamp_s in predicted else prediction
         for sample in (each for each in gaze if each.code == GazeCode.SCENE):
             (direction,) = directions(prediction.camera, np.array([(sample.u, sample.v)]))
-            look = habits.look(direction, False, prediction.peaks, GAZE_STEP_S)
+            glance = calibration.correct(direction, False, prediction.peaks, GAZE_STEP_S)
             if labels.get("subsequence") in ("k", "i"):
-                row = [labels["subsequence"] == "k", *map(cues(look).get, WEIGHTS)]
+                row = [labels["subsequence"] == "k", *map(cues(glance).get, WEIGHTS)]
                 found[labels["span"]].append(row)
     return np.array([np.mean(rows, 0) for rows in found.values()])
 
@@ -100,23 +97,18 @@ def main():
     parser.add_argument("--map", type=Path, required=True)
     parser.add_argument("--threshold", type=float, default=THRESHOLD)
     arguments = parser.parse_args()
-    road_map, models = load_map(arguments.map), {}
-    for name in dict(DENSITIES):
-        checkpoint = without_frames(find_model(name))
-        models[name] = read_header(checkpoint).inputs, load_backend(checkpoint)
+    road_map = load_map(arguments.map)
+    predictors = {name: Predictor(name, map=road_map, video=False) for name in dict(DENSITIES)}
 
     spans, tallies = [], defaultdict(list)
     for path in arguments.bags:
         drive = Bag(path).drive((*MONITORED, "labels"), pixels=False)
         events, predicted = list(drive.events), {}
-        for name, (inputs, backend) in models.items():
-            copy = replace(drive, events=iter(events))
-            predicted[name] = {
-                frame.stamp_s: (outputs["density"], view.camera)
-                for frame, view, outputs in answers(
-                    copy, Preprocessor(inputs), backend, road_map, EVERY
-                )
-            }
+        for name, predictor in predictors.items():
+            predictor.reset()
+            playback = Playback(replace(drive, events=iter(events)), predictor, EVERY)
+            predictions = (frame.prediction for frame in playback if frame.prediction)
+            predicted[name] = {each.stamp_s: (each.density, each.camera) for each in predictions}
         run = list(frames(events))
         spans.append(span_cues(run, predicted["glance"]))
         for name, power in DENSITIES:

@@ -8,6 +8,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -19,12 +20,11 @@ import numpy as np
 
 from driver_gaze_ros.bench.stand_ins import checkpoint_for, segmenter_in
 from driver_gaze_ros.core.frame import LabelledFrame
-from driver_gaze_ros.inference.backends import Backend, load_backend
 from driver_gaze_ros.inference.backends.backend import KINDS, BackendError
 from driver_gaze_ros.inference.backends.choice import gpu_count, has_tensorrt
 from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.self_check import difference
-from driver_gaze_ros.inference.preprocessor import Preprocessor
+from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, read_header
 
 MODELS = ("glance", "scout_plus", "multi_branch_ra")
@@ -36,18 +36,16 @@ _SEED = 1000  # neither the self-check's nor calibration's
 logger = logging.getLogger(__name__)
 
 
-class _Entrant:
-    """A backend with a feed of its own, as a node has them."""
-
-    def __init__(self, backend: Backend, inputs: Inputs, pictures: np.ndarray) -> None:
-        self.backend, self.times_ms = backend, list[float]()
-        self._feed = Preprocessor(inputs, None, backend)
-        self._pictures, self._count = pictures, 0
-        self._labels = cv2.imencode(".png", pictures[0, ::4, ::4, 0] // 16)[1].ravel()
+class _TimedPredictor:
+    def __init__(self, predictor: Predictor, images: np.ndarray) -> None:
+        self.predictor = predictor
+        self.times_ms: list[float] = []
+        self._images, self._count = images, 0
+        self._labels = cv2.imencode(".png", images[0, ::4, ::4, 0] // 16)[1].ravel()
         self._step()
 
     def run_for(self, duration_s: float) -> None:
-        time.sleep(0.05)  # for the threads of the entrant before to fall idle
+        time.sleep(0.05)  # for the threads of the backend before to fall idle
         end_s = time.perf_counter() + duration_s
         while (start_s := time.perf_counter()) < end_s:
             self._step()
@@ -55,44 +53,47 @@ class _Entrant:
 
     def _step(self) -> None:
         self._count += 1
-        pixels = self._pictures[self._count % len(self._pictures)]
+        pixels = self._images[self._count % len(self._images)]
         stamp_s = self._count / _RATE_HZ
         frame = LabelledFrame(stamp_s, pixels, cv2.COLOR_BGR2RGB, classes_png=self._labels)
-        self.backend(self._feed.sample(self._feed.add_frame(frame)))
+        if state := self.predictor.add_frame(frame):
+            self.predictor.run(state)
 
 
 def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[str, Any]]:
     """A row for each model, device and backend. With no `device`, the CPU and any GPU."""
     devices = [device] if device else ["cpu", "cuda"] if gpu_count() else ["cpu"]
-    pictures = dummy_input(_CAMERA, _SEED)["clip"]
+    images = dummy_input(_CAMERA, _SEED)["clip"]
     for model in models:
         with TemporaryDirectory() as folder:
             checkpoint = checkpoint_for(model, Path(folder))
-            inputs = _offline(read_header(checkpoint).inputs, Path(folder))
-            for place in devices:
-                entrants = [_Entrant(b, inputs, pictures) for b in _backends(checkpoint, place)]
-                # In turns, so that a machine whose speed wanders treats all alike.
+            segmenter = _offline_segmenter(read_header(checkpoint).inputs, Path(folder))
+            for each_device in devices:
+                predictors = _predictors(checkpoint, each_device, segmenter)
+                timed = [_TimedPredictor(predictor, images) for predictor in predictors]
+                # In turns, so that a machine whose speed drifts treats all alike.
                 for _ in range(_ROUNDS):
-                    for entrant in entrants:
-                        entrant.run_for(_ROUND_S)
-                yield from _rows(model, inputs, entrants)
-                for entrant in entrants:
-                    entrant.backend.close()
+                    for each in timed:
+                        each.run_for(_ROUND_S)
+                yield from _rows(model, timed)
+                for each in timed:
+                    each.predictor.close()
 
 
-def _offline(inputs: Inputs, folder: Path) -> Inputs:
-    """The same, with a segmenter that needs no download."""
+def _offline_segmenter(inputs: Inputs, folder: Path) -> str:
+    """A segmenter that needs no download, for a model that reads one."""
     if not (inputs.video and inputs.video.segmenter):
-        return inputs
+        return ""
     if find_spec("transformers"):
-        return inputs.with_segmenter(segmenter_in(folder))
+        return segmenter_in(folder)
     logger.warning("Without transformers, the times leave out segmentation.")
-    return inputs.with_segmenter(OWN_LABELS)
+    return OWN_LABELS
 
 
-def _backends(checkpoint: Path, device: str) -> Iterator[Backend]:
-    """Eager first."""
-    yield load_backend(checkpoint, "eager", device)
+def _predictors(checkpoint: Path, device: str, segmenter: str) -> Iterator[Predictor]:
+    """One for each backend that suits the model and the device, eager first."""
+    load = partial(Predictor, checkpoint, device=device, segmenter=segmenter)
+    yield load(backend="eager")
     suits = {
         "tensorrt": has_tensorrt(),
         "onnx_int8": read_header(checkpoint).architecture == "scout_plus",
@@ -100,16 +101,16 @@ def _backends(checkpoint: Path, device: str) -> Iterator[Backend]:
     for name, kind in KINDS.items():
         if device.startswith(kind.device) and suits.get(name, True):
             try:
-                yield load_backend(checkpoint, name, device)
+                yield load(backend=name)
             except BackendError as error:
                 logger.warning("%s", error)
 
 
-def _rows(model: str, inputs: Inputs, entrants: Sequence[_Entrant]) -> Iterator[dict[str, Any]]:
-    sample = dummy_input(inputs, _SEED)
-    densities = [entrant.backend(sample)["density"] for entrant in entrants]
-    for entrant, density in zip(entrants, densities, strict=True):
-        backend, ms = entrant.backend, median(entrant.times_ms)
+def _rows(model: str, timed: Sequence[_TimedPredictor]) -> Iterator[dict[str, Any]]:
+    sample = dummy_input(timed[0].predictor.inputs, _SEED)
+    densities = [each.predictor.backend(sample)["density"] for each in timed]
+    for each, density in zip(timed, densities, strict=True):
+        backend, ms = each.predictor.backend, median(each.times_ms)
         yield {
             "model": model,
             "backend": backend.name,
@@ -117,7 +118,7 @@ def _rows(model: str, inputs: Inputs, entrants: Sequence[_Entrant]) -> Iterator[
             "device": backend.device,
             "threads": backend.threads,
             "ms": ms,
-            "times_eager": median(entrants[0].times_ms) / ms,
+            "times_eager": median(timed[0].times_ms) / ms,
             "off_eager": difference(density, densities[0]),
         }
 

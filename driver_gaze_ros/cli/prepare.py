@@ -16,12 +16,7 @@ def prepare(
     force: Annotated[bool, typer.Option("--force", help="Compile it again.")] = False,
 ) -> None:
     """Compile and check a model ahead of a drive, so that the launch starts at once."""
-    from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.preprocessor import Preprocessor
-    from driver_gaze_ros.networks.catalog import find_model
-    from driver_gaze_ros.networks.header import read_header
+    from driver_gaze_ros.inference.predictor import Predictor
 
-    checkpoint = find_model(model)
-    ready = load_backend(checkpoint, backend, device, rebuild=force)
-    Preprocessor(read_header(checkpoint).inputs, backend=ready)  # which compiles any segmenter
+    ready = Predictor(model, backend=backend, device=device, rebuild=force).backend
     console.print(f"{model} is ready: {ready.name} in {ready.precision} on {ready.device}.")

@@ -33,31 +33,44 @@ def report(
     """Write one self-contained page about a drive: its route, timeline, events and gaze."""
     from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.drives.bag_reader import Bag
-    from driver_gaze_ros.drives.playback import monitored, with_gps_check
-    from driver_gaze_ros.inference.backends import load_backend
-    from driver_gaze_ros.inference.preprocessor import Preprocessor
-    from driver_gaze_ros.networks.catalog import find_model, without_frames
-    from driver_gaze_ros.networks.header import read_header
+    from driver_gaze_ros.drives.playback import Playback
+    from driver_gaze_ros.inference.predictor import Predictor
+    from driver_gaze_ros.monitor.monitor import Monitor
+    from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.report.drive_log import log_drive
     from driver_gaze_ros.report.page import page
     from driver_gaze_ros.report.provenance import Sources
-    from driver_gaze_ros.streets.load import load_map
 
-    asked = find_model(model)
-    rig = shared.rig(fov, straight_ahead, traffic_side)
+    inputs = [bag_path, map_path, find_model(model)]
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     bag = Bag(bag_path, topics | {"gaze": gaze_topic})
     bag.require_frames()
     drive, count = bag.drive(), ceil(bag.counts[bag.frame_role] / every)
-    checkpoint = asked if drive.has_pixels else without_frames(asked)
-    header, map_name = read_header(checkpoint), map_path.name if map_path else None
-    sources = Sources(bag, Path(model).name, header, checkpoint != asked, map_name, every)
-    with staged(output, force=force) as draft:
-        road_map = load_map(map_path) if map_path else None
-        served = load_backend(checkpoint, backend, device)
-        feed = Preprocessor(header.inputs, rig, served)
-        steps = monitored(with_gps_check(drive, road_map), feed, served, road_map, every)
+    with staged(output, force=force, inputs=inputs) as draft:
+        predictor = Predictor(
+            model,
+            map=map_path,
+            fov_deg=fov,
+            straight_ahead=straight_ahead,
+            traffic_side=traffic_side.value,
+            device=device,
+            backend=backend,
+            video=drive.has_pixels,
+        )
+        playback = Playback(drive, predictor, every, Monitor())
+        steps = ((f.prediction, f.monitor) for f in playback if f.prediction and f.monitor)
         with progress_bar() as bar:
             journal = log_drive(bar.track(steps, count, description="Monitoring"), count)
+        sources = Sources(
+            bag,
+            Path(model).name,
+            predictor.header,
+            predictor.context_expert_only,
+            map_path.name if map_path else None,
+            every,
+        )
+        road_map = predictor.preprocessor.road_map
         draft.write_text(page(journal, sources, road_map), encoding="utf-8")
+    for warning in playback.warnings():
+        console.print(warning, style="yellow")
     console.print(f"Wrote {output}")

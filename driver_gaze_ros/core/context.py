@@ -1,4 +1,4 @@
-"""What the map side and the camera side tell each other.
+"""GPS measurements, and the context that the map side derives from them for the camera side.
 
 Stamps are header stamps in seconds. The vehicle frame has x forward and y to the left; yaw is
 counter-clockwise from east and a course is clockwise from north.
@@ -21,7 +21,7 @@ MAX_FIX_SIGMA_M = 100.0
 
 @dataclass(frozen=True)
 class Fix:
-    """A position from the receiver. `sigma_m` is its horizontal deviation, where known."""
+    """A position from the GNSS receiver. `sigma_m` is its horizontal deviation, where known."""
 
     stamp_s: float
     lat: float

@@ -12,7 +12,7 @@ from driver_gaze_ros.core.context import Pixels
 class Frame:
     """Pixels as they came, and the OpenCV conversion, if any, that makes them RGB.
 
-    Converting after shrinking spares a pass over the full-size picture. `camera_size` is set
+    Converting after downsampling saves a pass over the full-size image. `camera_size` is set
     where the pixels were decoded smaller than the camera took them.
     """
 
@@ -50,13 +50,13 @@ def downsample(image: Pixels, size: tuple[int, int]) -> Pixels:
     return image
 
 
-def resize_steps(given: tuple[int, int], size: tuple[int, int]) -> Iterator[tuple[int, int]]:
+def resize_steps(source_size: tuple[int, int], size: tuple[int, int]) -> Iterator[tuple[int, int]]:
     """The sizes to pass through, bilinearly. Each step at most halves, and so skips no pixel.
 
     Exact halving is fastest. So halve while there is plenty to spare, go to the nearest
     power-of-two multiple of the size, and halve from there.
     """
-    (columns, rows), (width, height) = given, size
+    (columns, rows), (width, height) = source_size, size
     while columns >= 4 * width and rows >= 4 * height and columns % 2 == rows % 2 == 0:
         columns, rows = columns // 2, rows // 2
         yield columns, rows

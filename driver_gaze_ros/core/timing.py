@@ -7,72 +7,176 @@ from enum import Enum, auto
 from statistics import median
 from typing import Generic, TypeVar
 
-STUCK_AFTER = 4  # messages in a row that get no further are more than a stray copy
+T = TypeVar("T")
 
-AGREEMENT_S = 1.0  # a smaller difference may be the sensors' latency, which must not be undone
-_SAMPLES = 5  # one a second: enough to outvote the confusion when a bag loops or pauses
-_FRAME_DISORDER_S = 0.5  # a frame that steps farther back than this begins a new drive
+STUCK_AFTER = 4  # this many repeats in a row are more than a stray copy
+AGREEMENT_S = 1.0  # a smaller offset may be the sensors' latency, which must not be undone
+_STUCK_S = 0.15  # some trackers give a whole batch of samples one stamp
+_LATE_S = 0.5  # a message that steps farther back than this restarts its stream
+_LOOP_SLACK_S = 0.25  # the first messages of a pass are often lost
+_ERRATIC_RESTARTS = 3
+_STABLE_S = 10.0  # after this long without a restart, the earlier ones are forgotten
+_OFFSET_SAMPLES = 5  # one a second: enough to outvote the outliers when a bag loops or pauses
 
 
 class Step(Enum):
     ONWARD = auto()
-    BEHIND = auto()  # a repeat or a straggler, to be dropped
-    AFRESH = auto()  # time has begun again
+    BEHIND = auto()  # repeated or late, and to be dropped
+    AFRESH = auto()  # the stream has restarted
 
 
 class StampOrder:
-    """A stream begins again when it steps back by over `patience_s`, or to where it last began,
-    as a loop shorter than that does."""
+    """Tells a late or repeated message from a stream that has restarted.
+
+    A stream restarts when it steps back by over `patience_s`, or to where it last began, as a
+    shorter loop does. `looped` says whether the latest step was a return to the beginning.
+    """
 
     def __init__(self, patience_s: float) -> None:
         self.newest_s = self._first_s = -math.inf
-        self.behind_count = 0
+        self.looped = False
         self._patience_s = patience_s
+        self._loop_end_s = math.inf
+        self._restarts, self._stable_s = 0, 0.0
+
+    @property
+    def erratic(self) -> bool:
+        """Whether the stream keeps restarting, other than as a bag that loops."""
+        return self._restarts >= _ERRATIC_RESTARTS
 
     def step(self, stamp_s: float) -> Step:
+        # A stream that carries on where it left off had one wrong stamp, and did not loop.
+        if self.looped and stamp_s > self._loop_end_s:
+            self._count_restart()
+        self.looped = False
+
         back_s = self.newest_s - stamp_s
-        looped = back_s > self._patience_s or (back_s > 0 and stamp_s <= self._first_s)
-        if looped or self.newest_s == -math.inf:
+        if self.newest_s == -math.inf:
+            self.newest_s = self._first_s = stamp_s
+            return Step.AFRESH
+        if back_s > self._patience_s or (back_s > 0 and stamp_s <= self._first_s):
+            self.looped = stamp_s <= self._first_s + _LOOP_SLACK_S
+            if not self.looped:
+                self._count_restart()
+            self._loop_end_s = self.newest_s
             self.newest_s = self._first_s = stamp_s
             return Step.AFRESH
         if back_s >= 0:
-            self.behind_count += 1
             return Step.BEHIND
+
         self.newest_s = stamp_s
+        self._stable_s += min(-back_s, self._patience_s)
+        if self._stable_s > _STABLE_S:
+            self._restarts = 0
         return Step.ONWARD
+
+    def _count_restart(self) -> None:
+        self._restarts += 1
+        self._stable_s = 0.0
+
+
+class StampFilter:
+    """The one policy for a sensor's stamps, used live and offline, for frames and for gaze.
+
+    Late and repeated messages are dropped. While the stamps are zero, `stuck` or `erratic`, the
+    times of arrival stand in for them.
+    """
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self.stuck = False
+        self._order = StampOrder(_LATE_S)
+        self._last_s = math.nan
+        self._changed_at_s = 0.0
+        self._repeats = self._changes = 0  # in a row
+        self._was_zero = False
+        self._leads_s: deque[float] = deque(maxlen=250)  # of the stamps over the arrival times
+        self._lead_s: float | None = None
+
+    @property
+    def erratic(self) -> bool:
+        return self._order.erratic and not self.stuck
+
+    @property
+    def by_arrival(self) -> bool:
+        return self.stuck or self.erratic
+
+    @property
+    def looped(self) -> bool:
+        """Whether the latest message began another pass of a bag."""
+        return self._order.looped and not self.by_arrival
+
+    def stamp(self, stamp_s: float, arrival_s: float) -> float | None:
+        """The stamp to use for a message, or None if it is to be dropped."""
+        self._check_stuck(stamp_s, arrival_s)
+        if self.stuck:
+            return arrival_s
+        step = self._order.step(stamp_s)
+        if self._order.erratic:
+            return arrival_s + self._usual_lead_s()
+        self._lead_s = None
+        self._leads_s.append(stamp_s - arrival_s)
+        if step is Step.BEHIND:
+            self.dropped += 1
+            return None
+        return stamp_s
+
+    def _check_stuck(self, stamp_s: float, arrival_s: float) -> None:
+        if stamp_s == self._last_s:
+            self._repeats, self._changes = self._repeats + 1, 0
+        else:
+            self._repeats, self._changes = 0, self._changes + 1
+            self._last_s, self._changed_at_s = stamp_s, arrival_s
+
+        is_zero = stamp_s == 0 and arrival_s != 0  # a video does begin at zero
+        repeating = self._repeats >= STUCK_AFTER and arrival_s - self._changed_at_s >= _STUCK_S
+        if is_zero or repeating:
+            self.stuck = True
+        elif self._was_zero or self._changes > 1:  # one change may be a stamp in whole seconds
+            self.stuck = False
+        self._was_zero = is_zero
+
+    def _usual_lead_s(self) -> float:
+        """Keeps the stand-in stamps on the sensor's own clock, which a replay does not share."""
+        if self._lead_s is None:
+            # Below the median, because a driver that rounds its seconds is ahead half the time.
+            self._lead_s = sorted(self._leads_s)[len(self._leads_s) // 3]
+        return self._lead_s
 
 
 class ClockOffset:
-    """How far the camera's clock is ahead of the receiver's: 0 unless they plainly disagree."""
+    """How far the camera's clock is ahead of another sensor's: 0 unless they plainly disagree.
+
+    The two are related through the times at which their messages arrive.
+    """
 
     def __init__(self) -> None:
         self.offset_s = 0.0
-        self._receiver: tuple[float, float] | None = None
-        self._samples: deque[float] = deque(maxlen=_SAMPLES)
-        self._sampled_at_s = -float("inf")
+        self._sensor_lead_s: float | None = None
+        self._samples: deque[float] = deque(maxlen=_OFFSET_SAMPLES)
+        self._sampled_at_s = -math.inf
 
-    def see_receiver(self, stamp_s: float, arrival_s: float) -> None:
-        self._receiver = stamp_s, arrival_s
+    def add_sensor_stamp(self, stamp_s: float, arrival_s: float) -> None:
+        self._sensor_lead_s = stamp_s - arrival_s
 
-    def see_camera(self, stamp_s: float, arrival_s: float) -> None:
-        if self._receiver is None or arrival_s - self._sampled_at_s < 1.0:
+    def add_camera_stamp(self, stamp_s: float, arrival_s: float) -> None:
+        if self._sensor_lead_s is None or abs(arrival_s - self._sampled_at_s) < 1.0:
             return
-        receiver_stamp_s, receiver_arrival_s = self._receiver
-        self._receiver = None  # a silent receiver says nothing about its clock
+        self._samples.append(stamp_s - arrival_s - self._sensor_lead_s)
+        self._sensor_lead_s = None  # a silent sensor says nothing about its clock
         self._sampled_at_s = arrival_s
-        self._samples.append((stamp_s - arrival_s) - (receiver_stamp_s - receiver_arrival_s))
         typical_s = median(self._samples)
-        disagree = len(self._samples) > _SAMPLES // 2 and abs(typical_s) > AGREEMENT_S
+        disagree = len(self._samples) > _OFFSET_SAMPLES // 2 and abs(typical_s) > AGREEMENT_S
         self.offset_s = typical_s if disagree else 0.0
 
 
 class FixClock:
-    """The receiver's time between its fixes, also when a bag plays fast or slow."""
+    """The GNSS receiver's time between its fixes, also when a bag plays fast or slow."""
 
     def __init__(self) -> None:
         self._last: tuple[float, float] | None = None
         self._anchor: tuple[float, float] | None = None
-        self._rates: deque[float] = deque(maxlen=_SAMPLES)
+        self._rates: deque[float] = deque(maxlen=_OFFSET_SAMPLES)
 
     def see_fix(self, stamp_s: float, arrival_s: float) -> None:
         self._last = stamp_s, arrival_s
@@ -91,28 +195,6 @@ class FixClock:
         return stamp_s + rate * max(now_s - arrival_s, 0.0)
 
 
-class FrameClock:
-    """The stamp under which each frame is taken. Where a driver leaves its stamps at zero, or at
-    any one value, that is the time of arrival, and `by_arrival` says so."""
-
-    def __init__(self) -> None:
-        self.order = StampOrder(_FRAME_DISORDER_S)
-        self.by_arrival = False
-        self._last_s, self._repeats = 0.0, 0
-
-    def stamp(self, own_s: float, now_s: float) -> float | None:
-        """None for a frame that is repeated or late."""
-        self._repeats = self._repeats + 1 if own_s == self._last_s else 0
-        self._last_s = own_s
-        self.by_arrival = not own_s or self._repeats >= STUCK_AFTER
-        if self.by_arrival:
-            return now_s
-        return None if self.order.step(own_s) is Step.BEHIND else own_s
-
-
-T = TypeVar("T")
-
-
 class StampedBuffer(Generic[T]):
     """Keeps the last `span_s` seconds. An item cancels those stamped at or after it, so a bag
     that loops or seeks never mixes two passes."""
@@ -129,6 +211,12 @@ class StampedBuffer(Generic[T]):
         self._stamps = [*self._stamps[kept], stamp_s]
         self._items = [*self._items[kept], item]
 
+    def snapshot(self) -> "StampedBuffer[T]":
+        """A copy that later items do not change, for another thread to read."""
+        copy: StampedBuffer[T] = StampedBuffer(self._span_s)
+        copy._stamps, copy._items = self._stamps.copy(), self._items.copy()
+        return copy
+
     def latest(self, stamp_s: float, max_age_s: float) -> T | None:
         """The newest item that is not later than `stamp_s`, unless it is too old."""
         index = bisect_right(self._stamps, stamp_s) - 1
@@ -137,7 +225,7 @@ class StampedBuffer(Generic[T]):
         return self._items[index]
 
     def pop(self, stamp_s: float) -> T | None:
-        """The item with this very stamp. It is forgotten, and so is all that came before."""
+        """The item with this exact stamp, which is removed with all earlier ones."""
         item = self.latest(stamp_s, 0.0)
         forgotten = bisect_right(self._stamps, stamp_s)
         del self._stamps[:forgotten], self._items[:forgotten]

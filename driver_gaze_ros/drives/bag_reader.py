@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from math import nan
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
+from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo, LabelledFrame
 from driver_gaze_ros.core.limits import MAX_RECORD_BYTES, check_image_size
@@ -54,8 +56,8 @@ def _to_fixations(message: Any, stamp_s: float) -> Fixations:
 
 
 _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
-    "camera_info": lambda message, _: sensors.to_camera(message),
-    "fix": sensors.to_fix,
+    # A fix without a position is passed on, so that it is reported as it would be live.
+    "fix": lambda message, stamp_s: sensors.to_fix(message, stamp_s) or Fix(stamp_s, nan, nan),
     "velocity": sensors.to_velocity,
     "gaze": sensors.to_gaze,
     "labels": _to_labels,
@@ -148,11 +150,12 @@ class Bag:
 
         Frames come with their class labels, if the bag has any.
         """
-        events = self._events(roles, pixels)
+        warnings = list(self.damage)
+        events = self._events(roles, pixels, warnings)
         if pixels and "classes" in self.annotations:
-            events = _labelled(self._events((*(roles or self.topics), "classes"), pixels))
+            events = _labelled(self._events((*(roles or self.topics), "classes"), pixels, warnings))
         has_pixels = pixels and "image" in self.topics
-        return Drive(events, self.counts.get(self.frame_role), self.notes, has_pixels)
+        return Drive(events, self.counts.get(self.frame_role), self.notes, has_pixels, warnings)
 
     def _messages(self, roles: Collection[str] | None) -> Iterator[tuple[str, Message]]:
         names = self.topics | self.annotations
@@ -163,17 +166,26 @@ class Bag:
                 if message.topic in role_of:
                     yield role_of[message.topic], message
 
-    def _events(self, roles: Collection[str] | None, pixels: bool) -> Iterator[Event]:
+    def _events(
+        self, roles: Collection[str] | None, pixels: bool, warnings: list[str]
+    ) -> Iterator[Event]:
         left_out: Counter[str] = Counter()
         first_fault: dict[str, str] = {}
         size: tuple[int, int] | None = None
         read_image = ImageReader()
-        readers = _READERS | {"image": read_image}
+        readers: dict[str, Callable[[Any, float], Reading | None]] = _READERS | {
+            "image": read_image,
+            "camera_info": lambda message, _: sensors.to_camera(
+                message, self.topics.get("image", "")
+            ),
+        }
         for role, stored in self._messages(roles):
             arrival_s = stored.time_ns * 1e-9
             try:
                 message = _deserialise(stored)
-                stamp_s = sensors.stamp_of(message) or arrival_s
+                stamp_s = sensors.stamp_of(message)
+                if role not in (self.frame_role, "gaze"):  # a StampFilter corrects those
+                    stamp_s = stamp_s or arrival_s
                 if role == "image" and not pixels:
                     size = size or read_image(message, stamp_s).size  # only the first is decoded
                     readings: list[Reading | None] = [FrameInfo(stamp_s, size)]
@@ -189,7 +201,7 @@ class Bag:
         for role, count in left_out.items():
             if role == self.frame_role and count == self.counts[role]:
                 raise InputError(first_fault[role])
-            logger.warning("Left out %d unreadable %s messages. %s", count, role, first_fault[role])
+            warnings.append(f"Left out {count} unreadable {role} messages. {first_fault[role]}")
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:

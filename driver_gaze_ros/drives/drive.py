@@ -62,6 +62,7 @@ class Drive:
     frame_count: int | None = None
     notes: dict[str, str] = field(default_factory=dict)
     has_pixels: bool = True  # or else its frames are `FrameInfo`s
+    warnings: list[str] = field(default_factory=list)  # complete once the events are read
 
 
 def is_bag(path: Path) -> bool:

@@ -1,120 +1,115 @@
-"""Playing a recorded drive through the predictor and the monitor."""
+"""Playing a recorded drive through the predictor and the monitor, as the live graph would."""
 
-import logging
-import math
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, PatchStyle, Velocity
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
-from driver_gaze_ros.core.timing import ClockOffset
-from driver_gaze_ros.drives.drive import Drive, Event
-from driver_gaze_ros.inference.backends import Backend, Outputs
-from driver_gaze_ros.inference.preprocessor import FrameState, Preprocessor
-from driver_gaze_ros.monitor.monitor import GazeClock, Monitor
+from driver_gaze_ros.drives.drive import Drive, Reading
+from driver_gaze_ros.inference.predictor import Prediction, Predictor
+from driver_gaze_ros.inference.preprocessor import OUT_OF_ORDER, FrameState, Preprocessor
+from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.streets.coverage import coverage_warning
-from driver_gaze_ros.streets.estimate import STALE_S
-from driver_gaze_ros.streets.road_map import RoadMap
-from driver_gaze_ros.streets.tracker import Tracker
 
 SENSORS = ("image", "camera_info", "fix", "velocity")  # all that a prediction may depend on
-
-MONITORED = (*SENSORS, "gaze")  # all that a verdict may depend on
-
-_SPACING_S = 0.5  # of the fixes that are kept
+MONITORED = (*SENSORS, "gaze")
+_FIX_SPACING_S = 0.5  # of those that are kept to check the map's coverage
 
 
-def views(
-    drive: Drive, feed: Preprocessor, road_map: RoadMap | None, every: int = 1
-) -> Iterator[tuple[Frame | FrameInfo, FrameState]]:
-    """Preprocessor in the whole drive, pausing at the first frame and then at each `every`-th."""
-    tracker = Tracker(road_map, feed.inputs.patch or PatchStyle())
-    clocks, count = ClockOffset(), 0
+@dataclass(frozen=True, eq=False)
+class PlayedFrame:
+    """`index` counts the drive's frames, dropped ones included. `prediction` is None for a frame
+    that `every` skips, which the monitor judges by the last density."""
+
+    index: int
+    state: FrameState
+    prediction: Prediction | None
+    monitor: MonitorState | None
+
+
+class Playback:
+    """Iterate once for the frames that are not dropped. `warnings` then sums up the drive."""
+
+    def __init__(
+        self, drive: Drive, predictor: Predictor, every: int = 1, monitor: Monitor | None = None
+    ) -> None:
+        self.drive, self.predictor = drive, predictor
+        self.frame_count = 0
+        self.fault_counts: Counter[Fault] = Counter()  # in frames
+        self._every, self._monitor = every, monitor
+        self._fixes: list[Fix] = []
+
+    def __iter__(self) -> Iterator[PlayedFrame]:
+        frames = _add_events(self.drive, self.predictor.preprocessor, self._on_reading)
+        next_predicted = 0
+        for index, (arrival_s, state) in enumerate(frames):
+            self.frame_count += 1
+            if state is None:
+                self.fault_counts[OUT_OF_ORDER] += 1
+                continue
+            prediction = None
+            if index >= next_predicted:
+                prediction = self.predictor.run(state)
+                next_predicted = index + self._every
+            monitor_state = self._judge(state, prediction, arrival_s)
+            self.fault_counts.update(state.faults + (monitor_state.faults if monitor_state else ()))
+            yield PlayedFrame(index, state, prediction, monitor_state)
+
+    def warnings(self) -> list[str]:
+        """Each warning that the live graph would have raised, with how many frames it touched."""
+        warnings = [*self.predictor.backend.passed_over, *self.drive.warnings]
+        for fault, count in self.fault_counts.most_common():
+            skipped = " skipped" if fault == OUT_OF_ORDER else ""
+            frames = f"{count:,} of {self.frame_count:,} frames{skipped}"
+            warnings.append(f"{fault.name} ({frames}): {fault.message}")
+        road_map = self.predictor.preprocessor.road_map
+        if road_map and (warning := coverage_warning(road_map, self._fixes)):
+            warnings.append(warning)
+        return warnings
+
+    def _on_reading(self, reading: Reading, arrival_s: float) -> None:
+        if isinstance(reading, Gaze) and self._monitor:
+            self._monitor.add_gaze(reading, arrival_s)
+        elif isinstance(reading, Fix) and (
+            not self._fixes or abs(reading.stamp_s - self._fixes[-1].stamp_s) >= _FIX_SPACING_S
+        ):
+            self._fixes.append(reading)
+
+    def _judge(
+        self, state: FrameState, prediction: Prediction | None, arrival_s: float
+    ) -> MonitorState | None:
+        if self._monitor is None:
+            return None
+        if prediction is None:
+            return self._monitor.advance(state.frame.stamp_s, arrival_s)
+        return self._monitor.update(prediction.stamp_s, prediction.density, state.camera, arrival_s)
+
+
+def frame_states(drive: Drive, preprocessor: Preprocessor) -> Iterator[FrameState]:
+    """The frames that are not dropped, ready for a network. Training needs no more than this."""
+    return (state for _, state in _add_events(drive, preprocessor) if state)
+
+
+def _add_events(
+    drive: Drive,
+    preprocessor: Preprocessor,
+    on_reading: Callable[[Reading, float], None] | None = None,
+) -> Iterator[tuple[float, FrameState | None]]:
+    """Pauses at each frame, with its time of arrival."""
     for arrival_s, reading in drive.events:
+        if on_reading:
+            on_reading(reading, arrival_s)
         match reading:
             case Fix():
-                tracker.add_fix(reading)
-                clocks.see_receiver(reading.stamp_s, arrival_s)
+                preprocessor.add_fix(reading, arrival_s)
             case Velocity():
-                tracker.add_velocity(reading)
+                preprocessor.add_velocity(reading)
             case Camera():
-                feed.calibration = reading
+                preprocessor.calibration = reading
             case Frame() | FrameInfo():
-                clocks.see_camera(reading.stamp_s, arrival_s)
-                wanted, count = count % every == 0, count + 1
-                patches = wanted and feed.inputs.patch is not None
-                if context := tracker.context(reading.stamp_s - clocks.offset_s, patches=patches):
-                    feed.add_context(context)
-                view = feed.add_frame(reading, clocks.offset_s)
-                if wanted:
-                    yield reading, view
-
-
-def answers(
-    drive: Drive, feed: Preprocessor, backend: Backend, road_map: RoadMap | None, every: int = 1
-) -> Iterator[tuple[Frame | FrameInfo, FrameState, Outputs]]:
-    """`views`, each with the network's outputs."""
-    for frame, view in views(drive, feed, road_map, every):
-        yield frame, view, feed.conclude(view, backend(feed.sample(view)))
-
-
-def monitored(
-    drive: Drive,
-    feed: Preprocessor,
-    backend: Backend,
-    road_map: RoadMap | None,
-    every: int = 1,
-    on_verdict: Callable[[MonitorState], None] = lambda verdict: None,
-) -> Iterator[tuple[Frame | FrameInfo, FrameState, Outputs, MonitorState]]:
-    """The first frame and each `every`-th. The frames between are judged too, by the last density,
-    and `on_verdict` is told of them all."""
-    monitor, clock = Monitor(), GazeClock()
-    answered: Frame | FrameInfo | None = None
-
-    def overheard() -> Iterator[Event]:
-        for arrival_s, reading in drive.events:
-            yield arrival_s, reading
-            match reading:
-                case Gaze():
-                    monitor.add_gaze(clock.restamped(reading))
-                case Frame() | FrameInfo():
-                    clock.see_frame(reading.stamp_s, arrival_s)
-                    if reading is not answered:
-                        on_verdict(monitor.advance(reading.stamp_s))
-
-    heard = replace(drive, events=overheard())
-    for answered, view, outputs in answers(heard, feed, backend, road_map, every):
-        verdict = monitor.update(answered.stamp_s, outputs["density"], view.camera)
-        on_verdict(verdict)
-        yield answered, view, outputs, verdict
-
-
-logger = logging.getLogger(__name__)
-
-
-def with_gps_check(drive: Drive, road_map: RoadMap | None) -> Drive:
-    """The same drive, which logs a warning at its end if one is due."""
-    return replace(drive, events=_watched(drive.events, road_map))
-
-
-def _watched(events: Iterator[Event], road_map: RoadMap | None) -> Iterator[Event]:
-    fixes: list[tuple[float, Fix]] = []
-    first_s, last_s = math.inf, -math.inf  # at which a frame arrived
-    for arrival_s, reading in events:
-        if isinstance(reading, Frame | FrameInfo):
-            first_s, last_s = min(first_s, arrival_s), max(last_s, arrival_s)
-        elif isinstance(reading, Fix) and not (fixes and arrival_s - fixes[-1][0] < _SPACING_S):
-            fixes.append((arrival_s, reading))
-        yield arrival_s, reading
-    used = [fix for arrival_s, fix in fixes if first_s - STALE_S <= arrival_s <= last_s]
-    if fixes and not used:
-        logger.warning(
-            "No GPS fix falls among the frames, so none was used. The fixes begin %+.1f s from "
-            "the first frame; for a track, set --track-offset.",
-            fixes[0][0] - first_s,
-        )
-    elif road_map and (warning := coverage_warning(road_map, used)):
-        logger.warning(warning)
+                yield arrival_s, preprocessor.add_frame(reading, arrival_s)

@@ -1,4 +1,4 @@
-"""What `predict` leaves in its folder."""
+"""The files that `predict` writes."""
 
 import csv
 from collections.abc import Iterable
@@ -9,58 +9,68 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
+from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.drives.video import VideoWriter
-from driver_gaze_ros.inference.backends import Outputs
 from driver_gaze_ros.inference.drawing import SALIENCY_WIDTH_PX, overlay_image, saliency_image
-from driver_gaze_ros.inference.points import MAX_POINTS, find_glimpses, find_peaks
-from driver_gaze_ros.inference.preprocessor import FrameState
+from driver_gaze_ros.inference.points import MAX_POINTS
+from driver_gaze_ros.inference.predictor import Prediction
 
-_POINT_COLUMNS = [
-    f"{name}{rank if rank > 1 else ''}"
-    for rank in range(1, MAX_POINTS + 1)
-    for name in ("u", "v", "weight")
-]
-_RA_COLUMNS = ("ra_u", "ra_v")
+_RANKS = ("", *range(2, MAX_POINTS + 1))
+_POINT_COLUMNS = [f"{name}{rank}" for rank in _RANKS for name in ("u", "v", "weight")]
+_RA_COLUMNS = ["ra_u", "ra_v"]
 
 
 def write_results(
-    answers: Iterable[tuple[Frame | FrameInfo, FrameState, Outputs]],
-    folder: Path,
-    *,
-    save_maps: bool,
+    frames: Iterable[PlayedFrame], folder: Path, *, save_maps: bool, ra_point: bool
 ) -> None:
-    """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a lone picture) and `maps/`."""
-    answers = iter(answers)
-    opening = list(islice(answers, 2))
+    """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a single image) and `maps/`.
+
+    `ra_point` adds the columns for Reinforced Attention's point.
+    """
+    predictions = ((frame.index, frame.prediction) for frame in frames if frame.prediction)
+    first_two = list(islice(predictions, 2))
+    if not first_two:
+        raise InputError("The input holds no readable frame.")
     (folder / "maps" if save_maps else folder).mkdir(parents=True)
+    columns = ["frame", "time", *_POINT_COLUMNS, *(_RA_COLUMNS if ra_point else []), "status"]
     with (
         (folder / "attention.csv").open("w", newline="") as file,
         closing(VideoWriter(folder / "overlay.mp4")) as video,
     ):
-        pointed = any("point" in outputs for *_, outputs in opening)
-        table = csv.DictWriter(file, ["frame", "time", *_POINT_COLUMNS, *_RA_COLUMNS * pointed])
+        table = csv.DictWriter(file, columns)
         table.writeheader()
-        for index, (frame, _, outputs) in enumerate(chain(opening, answers)):
-            density = outputs["density"]
-            peaks = find_peaks(density, frame.size)
-            cells = (f"{x:.{n}f}" for peak in peaks for x, n in zip(peak, (1, 1, 3), strict=True))
-            points = dict(zip(_POINT_COLUMNS, cells, strict=False))
-            if len(trail := find_glimpses(outputs, frame.size)):
-                points |= zip(_RA_COLUMNS, (f"{x:.1f}" for x in trail[-1, :2]), strict=True)
-            table.writerow({"frame": index, "time": f"{frame.stamp_s:.6f}", **points})
-            if isinstance(frame, FrameInfo):  # a drive without video is drawn on grey
-                frame = Frame(frame.stamp_s, np.full((*frame.size[::-1], 3), 64, np.uint8))
-            overlay = overlay_image(frame, density, peaks, trail=trail)
-            if len(opening) == 1:
-                _write_png(folder / "overlay.png", overlay)
+        for index, prediction in chain(first_two, predictions):
+            table.writerow(_row(index, prediction))
+            if len(first_two) == 1:
+                _write_png(folder / "overlay.png", _overlay(prediction))
             else:
-                video.write(overlay, frame.stamp_s)
+                video.write(_overlay(prediction), prediction.stamp_s)
             if save_maps:
-                grey = saliency_image(density, at_most(frame.size, SALIENCY_WIDTH_PX), np.uint16)
-                _write_png(folder / "maps" / f"{index:06d}.png", grey)
+                size = at_most(prediction.frame.size, SALIENCY_WIDTH_PX)
+                saliency = saliency_image(prediction.density, size, np.uint16)
+                _write_png(folder / "maps" / f"{index:06d}.png", saliency)
 
 
-def _write_png(path: Path, picture: np.ndarray) -> None:
+def _row(index: int, prediction: Prediction) -> dict[str, object]:
+    row = {"frame": index, "time": f"{prediction.stamp_s:.6f}", "status": prediction.status}
+    for rank, (u, v, weight) in zip(_RANKS, prediction.points, strict=False):
+        row |= {f"u{rank}": f"{u:.1f}", f"v{rank}": f"{v:.1f}", f"weight{rank}": f"{weight:.3f}"}
+    if len(prediction.glimpses):
+        u, v = prediction.glimpses[-1, :2]
+        row |= {"ra_u": f"{u:.1f}", "ra_v": f"{v:.1f}"}
+    return row
+
+
+def _overlay(prediction: Prediction) -> np.ndarray:
+    frame = prediction.frame
+    if isinstance(frame, FrameInfo):  # a drive without video is drawn on grey
+        width, height = frame.size
+        frame = Frame(frame.stamp_s, np.full((height, width, 3), 64, np.uint8))
+    return overlay_image(frame, prediction.density, prediction.points, glimpses=prediction.glimpses)
+
+
+def _write_png(path: Path, image: np.ndarray) -> None:
     # cv2.imwrite would report a full disk only by returning False.
-    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    path.write_bytes(cv2.imencode(".png", image)[1].tobytes())

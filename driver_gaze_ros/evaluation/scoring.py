@@ -13,15 +13,14 @@ from torch.nn import functional as F
 
 from driver_gaze_ros.core.context import Fix, Floats, Velocity
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.playback import MONITORED, answers, monitored
+from driver_gaze_ros.drives.playback import MONITORED, Playback
 from driver_gaze_ros.drives.truth import Truth, read_truth
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.evaluation.inattention import Tally
 from driver_gaze_ros.evaluation.plan import GRID, Plan
 from driver_gaze_ros.evaluation.subsets import SUBSETS
-from driver_gaze_ros.inference.backends import load_backend
-from driver_gaze_ros.inference.preprocessor import Preprocessor
-from driver_gaze_ros.monitor.state import MonitorState
+from driver_gaze_ros.inference.predictor import Predictor
+from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.networks.positions import distance, gaze_point
 from driver_gaze_ros.streets.load import load_map
 
@@ -49,11 +48,19 @@ class Scorer:
     def __init__(self, plan: Plan) -> None:
         self._protocol = protocol = plan.protocol
         entrants = plan.model, plan.baseline
-        self._inputs = [entrant.header.inputs for entrant in entrants]
-        self.backends = [
-            load_backend(entrant.checkpoint, protocol.backend, protocol.device)
+        config = protocol.rig
+        self.predictors = [
+            Predictor(
+                entrant.checkpoint,
+                fov_deg=config.fov_deg,
+                straight_ahead=config.straight_ahead,
+                traffic_side="left" if config.left_hand_traffic else "right",
+                device=protocol.device,
+                backend=protocol.backend,
+            )
             for entrant in entrants
         ]
+        self.backends = [predictor.backend for predictor in self.predictors]
         self._load_map = lru_cache(maxsize=1)(load_map)
         self._gaussian = centred_gaussian(protocol.grid)
         torch.set_num_threads(1)  # cores are shared out by bag
@@ -93,29 +100,31 @@ class Scorer:
         and the two models' densities. `tally` gets the monitor's verdict on every frame."""
         protocol = self._protocol
         road_map = self._load_map(path) if (path := protocol.map_for(bag)) else None
-        drive = bag.drive(MONITORED, pixels=any(inputs.needs_frames for inputs in self._inputs))
+        pixels = any(predictor.inputs.needs_frames for predictor in self.predictors)
+        drive = bag.drive(MONITORED, pixels=pixels)
         # The models keep in step, so the bag is read once and only its latest frames are held.
-        plays = []
-        for events, inputs, backend in zip(
-            tee(drive.events), self._inputs, self.backends, strict=True
+        playbacks = []
+        for events, predictor, monitor in zip(
+            tee(drive.events), self.predictors, (Monitor(), None), strict=True
         ):
-            if not (protocol.gps and inputs.needs_context):
+            if not (protocol.gps and predictor.inputs.needs_context):
                 events = (event for event in events if not isinstance(event[1], Fix | Velocity))
-            copy, feed = replace(drive, events=events), Preprocessor(inputs, protocol.rig, backend)
-            plays.append((copy, feed, backend, road_map, protocol.every))
+            predictor.reset(road_map)
+            copy = replace(drive, events=events)
+            playbacks.append(Playback(copy, predictor, protocol.every, monitor))
 
-        def on_verdict(verdict: MonitorState) -> None:
-            tally.add(verdict, truth.labels_at(truth.index_at(verdict.stamp_s)))
-
-        streams = monitored(*plays[0], on_verdict), answers(*plays[1])
-        for (frame, _, model, _), (*_, mean_map) in zip(*streams, strict=True):
+        for model, mean_map in zip(*playbacks, strict=True):
+            index = truth.index_at(model.state.frame.stamp_s)
+            if model.monitor:
+                tally.add(model.monitor, truth.labels_at(index))
+            if not (model.prediction and mean_map.prediction):
+                continue
             on_frame()
-            index = truth.index_at(frame.stamp_s)
             if (density := truth.map_at(index)) is not None:
                 labels = bag.notes | truth.labels_at(index)
                 held = np.array([subset.holds(labels) for subset in SUBSETS])
-                point = model.get("point", np.empty(0))
-                yield held, density, point, model["density"], mean_map["density"]
+                point = model.prediction.outputs.get("point", np.empty(0))
+                yield held, density, point, model.prediction.density, mean_map.prediction.density
 
 
 def centred_gaussian(grid: tuple[int, int]) -> Tensor:

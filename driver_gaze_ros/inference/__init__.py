@@ -1,1 +1,1 @@
-"""From camera frames to attention: clips, camera geometry, backends and peaks."""
+"""From camera frames and GPS to predicted attention. `predictor.Predictor` is the entry point."""

@@ -1,50 +1,65 @@
-"""Where each cell of a density lies about straight ahead, and learning where that is."""
+"""The angle of each cell of a density from straight ahead, and learning where that is."""
 
 import math
 from collections import deque
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
 from driver_gaze_ros.core.camera import Camera, rescale
 from driver_gaze_ros.core.context import Context, Floats
+from driver_gaze_ros.inference.points import find_peaks
 
-_STEP_S = 0.19  # frames that are closer than this say the same
-_MEMORY = 600  # observations: two minutes of straight driving
-_HALF_TRUST = 10  # after this many, the estimate is half way from the optical axis
-_LEAST_SPEED_MPS = 4.0
-_GENTLEST_CURVE_M = 600.0
+_MIN_INTERVAL_S = 0.19  # frames that are closer than this add nothing new
+_MAX_OBSERVATIONS = 600  # two minutes of straight driving
+_PRIOR_OBSERVATIONS = 10  # the weight of the optical axis, from which the estimate starts
+_MIN_SPEED_MPS = 4.0
+_MIN_RADIUS_M = 600.0  # a tighter bend does not count as straight
 _LOOK_AHEAD_POINTS = 12
 
 
 @lru_cache(maxsize=4)
 def cell_angles(camera: Camera, grid: tuple[int, int]) -> Floats:
     """(rows, columns, 2): `Camera.angles` of the cells of a grid (columns, rows) over the frame."""
-    cells = np.indices(grid[::-1])[::-1].reshape(2, -1).T
-    return camera.angles(rescale(cells, grid, camera.size)).reshape(*grid[::-1], 2)
+    columns, rows = grid
+    cells = np.stack(np.meshgrid(range(columns), range(rows)), axis=-1).reshape(-1, 2)
+    return camera.angles(rescale(cells.astype(float), grid, camera.size)).reshape(rows, columns, 2)
 
 
 class StraightAhead:
-    """The direction of travel in the camera: where the scene draws gaze on a straight road."""
+    """The direction of travel in the camera.
 
-    def __init__(self) -> None:
-        self.angles = np.zeros(2)
-        self._seen: deque[Floats] = deque(maxlen=_MEMORY)
+    It is the `vanishing_point`, in fractions of the image, if the user gives one. Otherwise it is
+    learned from where the scene draws gaze while the vehicle drives straight.
+    """
+
+    def __init__(self, vanishing_point: tuple[float, float] | None = None) -> None:
+        self._vanishing_point = vanishing_point
+        self._learned = np.zeros(2)
+        self._observations: deque[Floats] = deque(maxlen=_MAX_OBSERVATIONS)
         self._last_s = -math.inf
 
-    def observe(self, context: Context, scene_peak_angles: Callable[[], Floats]) -> None:
-        if abs(context.stamp_s - self._last_s) >= _STEP_S and _drives_straight(context):
-            self._last_s = context.stamp_s
-            self._seen.append(scene_peak_angles())
-            trust = len(self._seen) / (len(self._seen) + _HALF_TRUST)
-            self.angles = trust * np.median(self._seen, axis=0)
+    def angles(self, camera: Camera) -> Floats:
+        """Right of and below the optical axis, in radians."""
+        if self._vanishing_point:
+            return camera.angles(np.multiply([self._vanishing_point], camera.size) - 0.5)[0]
+        return self._learned
+
+    def learn(self, scene_density: Floats, camera: Camera, context: Context) -> None:
+        is_due = abs(context.stamp_s - self._last_s) >= _MIN_INTERVAL_S
+        if self._vanishing_point or not is_due or not _drives_straight(context):
+            return
+        self._last_s = context.stamp_s
+        peak = find_peaks(scene_density, camera.size, max_points=1)
+        self._observations.append(camera.angles(peak[:, :2])[0])
+        count = len(self._observations)
+        self._learned = count / (count + _PRIOR_OBSERVATIONS) * np.median(self._observations, 0)
 
 
 def _drives_straight(context: Context) -> bool:
     forward, left = context.road_ahead[:_LOOK_AHEAD_POINTS].T
     return (
-        context.speed_mps > _LEAST_SPEED_MPS
-        and abs(context.yaw_rate_radps) < context.speed_mps / _GENTLEST_CURVE_M
-        and bool(np.all(np.abs(left) < 1 + forward**2 / (2 * _GENTLEST_CURVE_M)))
+        context.speed_mps > _MIN_SPEED_MPS
+        and abs(context.yaw_rate_radps) < context.speed_mps / _MIN_RADIUS_M
+        and bool(np.all(np.abs(left) < 1 + forward**2 / (2 * _MIN_RADIUS_M)))
     )

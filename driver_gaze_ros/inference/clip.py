@@ -1,6 +1,7 @@
 """The recent frames that a network reads, with their optical flow and class scores."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -16,99 +17,119 @@ from driver_gaze_ros.inference.backends.storage import storage_on
 from driver_gaze_ros.inference.segmenter import label_scores, load_segmenter
 from driver_gaze_ros.networks.header import OWN_LABELS, SEGMENTER_STRIDE, Inputs, Video
 
-_LONGEST_FLOW_S = 0.5  # frames further apart have too little in common
+_MAX_FLOW_INTERVAL_S = 0.5  # frames further apart have too little in common
+_SATURATED_SPEED = 1.0  # in frame sides a second: flow this fast is a pure colour
 
-_FULL_SPEED = 1.0  # frame sides a second, at which the colour is pure
-
-Row = Callable[[], Any]  # one frame's part of one input
+LazyArray = Callable[[], Any]  # one frame's part of one input, on the backend's device
 
 
 class ClipBuffer:
-    """Adding a frame only shrinks it. Its flow and classes are worked out when a clip first needs
-    them, on the thread that asks, and kept for the clips that follow."""
+    """Adding a frame only downsamples it. Its flow and class scores are computed when a clip
+    first needs them, on the thread that asks, and cached for the clips that follow."""
 
     def __init__(self, inputs: Inputs, backend: Backend | None = None) -> None:
-        self._inputs, self._store = inputs, storage_on(backend.device if backend else "cpu")
+        self._inputs = inputs
+        self._storage = storage_on(backend.device if backend else "cpu")
         self._timing: dict[str, tuple[int, float]] = {}  # each input's length and rate
-        self._previous: Frame | None = None
-        self._segment = None
+        self._segmenter = None
         if inputs.frame_size:
             self._timing["clip"] = inputs.clip_length, inputs.clip_rate_hz
         if video := inputs.video:
             self._timing |= dict.fromkeys(video.shapes(), (video.length, video.rate_hz))
             if video.segmenter not in ("", OWN_LABELS):
-                self._segment = load_segmenter(
-                    video.segmenter, SEGMENTER_STRIDE * video.classes_px, backend
-                )
-        self._rows: dict[str, StampedBuffer[Row]] = {
+                size_px = SEGMENTER_STRIDE * video.classes_px
+                self._segmenter = load_segmenter(video.segmenter, size_px, backend)
+        self._clear()
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs that this buffer provides."""
+        return list(self._buffers)
+
+    def empty_copy(self) -> "ClipBuffer":
+        """A buffer without frames, which shares this one's segmenter."""
+        empty = copy(self)
+        empty._clear()
+        return empty
+
+    def add(self, frame: Frame, context: Context | None) -> None:
+        video = self._inputs.video
+        parts = self._video_parts(video, frame, context) if video else {}
+        if size := self._inputs.frame_size:
+            small = self._storage.downsample(frame, size)
+            parts["clip"] = lambda: small
+        for name, part in parts.items():
+            self._buffers[name].add(frame.stamp_s, part)
+
+    def deferred_clips(self) -> Callable[[], dict[str, Any]]:
+        """A function that stacks the clips which end at the newest frame as of now."""
+        clips = {
+            name: buffer.resample(*self._timing[name]) for name, buffer in self._buffers.items()
+        }
+        return lambda: {
+            name: self._storage.stack([part() for part in clip]) for name, clip in clips.items()
+        }
+
+    def _clear(self) -> None:
+        self._previous: Frame | None = None
+        self._buffers: dict[str, StampedBuffer[LazyArray]] = {
             name: StampedBuffer(length / rate_hz)
             for name, (length, rate_hz) in self._timing.items()
         }
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._rows)
-
-    def add(self, frame: Frame, context: Context | None) -> None:
-        rows = self._video_rows(self._inputs.video, frame, context) if self._inputs.video else {}
-        if size := self._inputs.frame_size:
-            small = self._store.downsample(frame, size)
-            rows["clip"] = lambda: small
-        for name, row in rows.items():
-            self._rows[name].add(frame.stamp_s, row)
-
-    def promise(self) -> Callable[[], dict[str, Any]]:
-        """The clips that end at the newest frame, to be put together later."""
-        clips = {name: rows.resample(*self._timing[name]) for name, rows in self._rows.items()}
-        return lambda: {n: self._store.stack([row() for row in clip]) for n, clip in clips.items()}
-
-    def _video_rows(self, video: Video, frame: Frame, context: Context | None) -> dict[str, Row]:
-        size, rows = (video.size_px, video.size_px), {}
-        if video.flow:  # which OpenCV works out, so the small frame is made on the CPU
-            frame_for_flow = Frame(frame.stamp_s, frame.rgb(size))
-            rows["flow"] = self._kept(_flow, self._previous or frame_for_flow, frame_for_flow)
-            self._previous = frame_for_flow
+    def _video_parts(
+        self, video: Video, frame: Frame, context: Context | None
+    ) -> dict[str, LazyArray]:
+        size = video.size_px, video.size_px
+        parts = {}
+        source = frame
+        if video.flow:  # OpenCV computes it, so the frame is downsampled on the CPU
+            source = Frame(frame.stamp_s, frame.rgb(size))
+            parts["flow"] = self._lazy(_flow_between, self._previous or source, source)
+            self._previous = source
         if video.colour:
-            small = self._store.downsample(frame_for_flow if video.flow else frame, size)
-            rows["video"] = lambda: small
+            small = self._storage.downsample(source, size)
+            parts["video"] = lambda: small
         if video.segmenter:
-            rows["classes"] = self._classes(frame, video.classes_px)
+            parts["classes"] = self._class_scores(frame, video.classes_px)
         if video.travel:
             travel = (1, context.speed_mps, context.yaw_rad) if context else (0, 0, 0)
-            rows["travel"] = self._kept(np.array, travel, np.float32)
-        return rows
+            parts["travel"] = self._lazy(np.array, travel, np.float32)
+        return parts
 
-    def _classes(self, frame: Frame, size_px: int) -> Row:
-        if self._segment:
-            return self._kept(self._segment, frame.rgb((SEGMENTER_STRIDE * size_px,) * 2))
+    def _class_scores(self, frame: Frame, size_px: int) -> LazyArray:
+        if self._segmenter:
+            side_px = SEGMENTER_STRIDE * size_px
+            return self._lazy(self._segmenter, frame.rgb((side_px, side_px)))
         if isinstance(frame, LabelledFrame):
-            return self._kept(label_scores, frame.classes_png, size_px)
+            return self._lazy(label_scores, frame.classes_png, size_px)
         raise ModelError(
             "The model reads a drive's own class labels, and these frames have none. Use a bag "
             "from `driver-gaze convert synthetic --classes`, or name a model as the segmenter."
         )
 
-    def _kept(self, work: Callable[..., np.ndarray], *arguments: Any) -> Row:
-        return cache(lambda: self._store.keep(work(*arguments)))
+    def _lazy(self, compute: Callable[..., np.ndarray], *arguments: Any) -> LazyArray:
+        return cache(lambda: self._storage.keep(compute(*arguments)))
 
 
-def _flow(before: Frame, now: Frame) -> Pixels:
-    if 0 < (interval_s := now.stamp_s - before.stamp_s) <= _LONGEST_FLOW_S:
-        return flow_image(before.rgb(), now.rgb(), interval_s)
-    return np.full_like(now.rgb(), 255)
+def _flow_between(previous: Frame, current: Frame) -> Pixels:
+    interval_s = current.stamp_s - previous.stamp_s
+    if 0 < interval_s <= _MAX_FLOW_INTERVAL_S:
+        return flow_image(previous.rgb(), current.rgb(), interval_s)
+    return np.full_like(current.rgb(), 255)
 
 
-def flow_image(before: Pixels, now: Pixels, interval_s: float) -> Pixels:
-    """The motion between two square RGB frames, as RGB: white is still, and hue is direction.
+def flow_image(previous: Pixels, current: Pixels, interval_s: float) -> Pixels:
+    """The optical flow between two square RGB frames, as RGB: white is still, hue is direction.
 
     It shows speed, not displacement, so the camera's rate does not matter. Red is straight down,
-    so that a mirror only swaps green and blue.
+    so that mirroring only swaps green and blue.
     """
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (before, now))
+    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (previous, current))
     right, down = cv2.split(estimator.calc(*greys, None))  # type: ignore[call-overload]
     distance_px, hue_deg = cv2.cartToPolar(down, right, angleInDegrees=True)
-    # The root keeps visible the slow flow far ahead, which is where drivers look.
-    saturation = np.sqrt(distance_px / (interval_s * len(now) * _FULL_SPEED)).clip(max=1)
+    # The square root keeps visible the slow flow far ahead, which is where drivers look.
+    saturation = np.sqrt(distance_px / (interval_s * len(current) * _SATURATED_SPEED)).clip(max=1)
     wheel = cv2.merge([hue_deg, saturation.astype(np.float32), np.ones_like(hue_deg)])
     return cv2.convertScaleAbs(cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB), alpha=255)  # type: ignore[return-value]

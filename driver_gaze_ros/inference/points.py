@@ -22,21 +22,21 @@ def find_peaks(
 ) -> Floats:
     """Rows (u, v, weight), heaviest first, in the pixels of a frame of `size`.
 
-    A peak's weight is the mass of all cells from which climbing leads to it. The heaviest is
+    A peak's weight is the mass of all cells from which steepest ascent leads to it. The heaviest is
     always given, however light.
     """
     rows, columns = density.shape
-    mass = np.bincount(_summits(density), weights=density.ravel())
+    mass = np.bincount(_ascend(density), weights=density.ravel())
     heaviest = np.argsort(-mass, kind="stable")[:max_points]
     cells = heaviest[: max(1, np.count_nonzero(mass[heaviest] >= max(min_weight, 1e-9)))]
     positions = [
-        (_vertex(density[row], column), _vertex(density[:, column], row))
+        (_subpixel_peak(density[row], column), _subpixel_peak(density[:, column], row))
         for row, column in zip(*np.divmod(cells, columns), strict=True)
     ]
     return np.column_stack([rescale(np.array(positions), (columns, rows), size), mass[cells]])
 
 
-def _summits(density: Floats) -> np.ndarray:
+def _ascend(density: Floats) -> np.ndarray:
     """For each cell, the flat index of the peak that steepest ascent reaches."""
     rows, columns = density.shape
     padded = np.pad(density, 1, constant_values=-1)
@@ -51,13 +51,13 @@ def _summits(density: Floats) -> np.ndarray:
     return uphill
 
 
-def _vertex(profile: Floats, index: int) -> float:
+def _subpixel_peak(profile: Floats, index: int) -> float:
     """The top of a parabola through the logs around `index`: exact for a Gaussian."""
     if not 0 < index < len(profile) - 1:
         return float(index)
     before, top, after = np.log(profile[index - 1 : index + 2].astype(float) + 1e-30)
-    bend = before - 2 * top + after
-    return index + (0.5 * (before - after) / bend if bend < 0 else 0.0)
+    curvature = before - 2 * top + after
+    return index + (0.5 * (before - after) / curvature if curvature < 0 else 0.0)
 
 
 def find_glimpses(outputs: Mapping[str, Floats], size: tuple[int, int]) -> Floats:

@@ -1,131 +1,225 @@
-"""From frames and contexts to a network's inputs. Serving and training both go through here."""
+"""From frames and GPS to a network's inputs: the half of the predictor that training uses too."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from driver_gaze_ros.core.camera import Camera, CameraConfig
-from driver_gaze_ros.core.context import Context, Floats
+from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Velocity
 from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
-from driver_gaze_ros.core.timing import StampedBuffer
-from driver_gaze_ros.inference.backends import Backend, Outputs, Sample
+from driver_gaze_ros.core.timing import ClockOffset, StampedBuffer, StampFilter
+from driver_gaze_ros.inference.backends import Backend, Sample
 from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
-from driver_gaze_ros.inference.camera_health import CameraHealth, CameraStatus, blind_density
+from driver_gaze_ros.inference.camera_health import CameraHealth
 from driver_gaze_ros.inference.clip import ClipBuffer
-from driver_gaze_ros.inference.points import find_peaks
 from driver_gaze_ros.networks.header import MOTION_RATE_HZ, MOTION_STEPS, Inputs
 
+if TYPE_CHECKING:
+    from driver_gaze_ros.streets.road_map import RoadMap
+    from driver_gaze_ros.streets.tracker import Tracker
+
 CONTEXT_MAX_AGE_S = 2.0
+_CAMERA_GAP_S = 2.5
+
+STUCK_STAMPS = Fault(
+    "stuck_stamps", "The camera's stamps are zero or stuck: frames are stamped as they arrive."
+)
+ERRATIC_STAMPS = Fault(
+    "erratic_stamps",
+    "The camera's stamps keep stepping back: frames are stamped as they arrive. Check its driver.",
+)
+OUT_OF_ORDER = Fault("out_of_order", "A frame's stamp was repeated or late.")
+CAMERA_GAP = Fault("camera_gap", f"The camera sent no frame for over {_CAMERA_GAP_S} s.")
+NO_GPS = "no_gps"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FrameState:
-    """What was known when a frame came."""
+    """A frame under its corrected stamp, and what was known when it arrived.
 
+    `blind` says that the frame cannot show the road. `sample` builds the network's inputs, without
+    a batch axis. It does the slow work, so call it later, on any one thread, or never.
+    """
+
+    frame: Frame | FrameInfo
     camera: Camera
     context: Context | None
-    sight: CameraStatus = CameraStatus.CLEAR
+    faults: tuple[Fault, ...]
+    blind: bool
+    sample: Callable[[], Sample]
 
 
 class Preprocessor:
-    """Remembers what a network needs of the recent past. Nothing stamped after a frame reaches
-    that frame's sample. Clips are kept, and any segmenter runs, on the `backend`'s device."""
+    """Keeps the clocks, the camera checks and the recent frames and contexts.
+
+    Nothing stamped after a frame reaches its sample. Clips are kept, and any segmenter runs, on
+    the `backend`'s device. Each `arrival_s` is when a message was received, on one clock for all
+    sensors. Without it, the stamps are taken to share a clock.
+    """
 
     def __init__(
         self,
         inputs: Inputs,
-        rig: CameraConfig | None = None,
+        config: CameraConfig | None = None,
+        road_map: "RoadMap | None" = None,
         backend: Backend | None = None,
     ) -> None:
-        self.inputs, self.rig = inputs, rig or CameraConfig()
+        self.inputs, self.config = inputs, config or CameraConfig()
+        self._clip = ClipBuffer(inputs, backend)
+        self.reset(road_map)
+
+    def reset(self, road_map: "RoadMap | None") -> None:
+        """Forget the drive so far, and begin another on this map."""
+        self.road_map = road_map
         self.calibration: Camera | None = None
-        self.straight_ahead = StraightAhead()
-        self._reel = ClipBuffer(inputs, backend)
-        self._watch = CameraHealth()
-        self._shapes = {n: s for n, s in inputs.shapes().items() if n not in self._reel.names}
+        self.stamps, self.clock_offset = StampFilter(), ClockOffset()
+        self.straight_ahead = StraightAhead(self.config.straight_ahead)
+        self.newest_gps_s: float | None = None
+        self._clip = self._clip.empty_copy()
+        self._health = CameraHealth()
+        self._tracker: Tracker | None = None
         self._contexts: StampedBuffer[Context] = StampedBuffer(
             MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
         )
+        self._frame_s = self._interval_s = math.inf
 
-    def add_context(self, context: Context) -> None:
+    def add_fix(self, fix: Fix, arrival_s: float | None = None) -> None:
+        if self._tracker is None:
+            # The gaze node gets contexts from the map node, and never loads the map libraries.
+            from driver_gaze_ros.streets.tracker import Tracker
+
+            self._tracker = Tracker(self.road_map, self.inputs.patch or PatchStyle())
+        if self._tracker.add_fix(fix):
+            self._add_gps_stamp(fix.stamp_s, arrival_s)
+
+    def add_velocity(self, velocity: Velocity) -> None:
+        if self._tracker:
+            self._tracker.add_velocity(velocity)
+
+    def add_context(self, context: Context, arrival_s: float | None = None) -> None:
+        """In place of fixes and velocities, where a map node has already tracked them."""
         self._contexts.add(context.stamp_s, context)
+        self._add_gps_stamp(context.stamp_s, arrival_s)
 
-    def add_frame(self, frame: Frame | FrameInfo, clock_offset_s: float = 0.0) -> FrameState:
-        """`clock_offset_s` is how far the camera's clock is ahead of the contexts'."""
-        context = self._contexts.latest(frame.stamp_s - clock_offset_s, CONTEXT_MAX_AGE_S)
-        camera = self.rig.camera(frame.size, self.calibration)
-        if not self.inputs.needs_frames:
-            return FrameState(camera, context)
-        if isinstance(frame, FrameInfo):
-            raise ModelError("The model needs camera frames. Use a drive with video.")
-        self._reel.add(frame, context)
-        return FrameState(camera, context, self._watch.see(frame, context))
+    def add_frame(
+        self, frame: Frame | FrameInfo, arrival_s: float | None = None
+    ) -> FrameState | None:
+        """The next frame of the stream. None if it is dropped, as repeated or late."""
+        arrival_s = frame.stamp_s if arrival_s is None else arrival_s
+        stamp_s = self.stamps.stamp(frame.stamp_s, arrival_s)
+        if stamp_s is None:
+            return None
+        self.clock_offset.add_camera_stamp(stamp_s, arrival_s)
 
-    def sample(self, view: FrameState) -> Sample:
-        """The inputs for the frame just added, without a batch axis."""
-        return self.promise(view)()
+        interval_s = stamp_s - self._frame_s
+        # A slow camera is not a silent one, so the gap must also be unusual for this camera.
+        after_gap = interval_s > max(_CAMERA_GAP_S, 3 * abs(self._interval_s))
+        self._frame_s, self._interval_s = stamp_s, interval_s
+        faults = []
+        if self.stamps.by_arrival:
+            faults.append(STUCK_STAMPS if self.stamps.stuck else ERRATIC_STAMPS)
+            frame = replace(frame, stamp_s=stamp_s)
+        elif after_gap:
+            faults.append(CAMERA_GAP)
+        return self._prepare(frame, self._clip, self._health, faults)
 
-    def promise(self, view: FrameState) -> Callable[[], Sample]:
-        """`sample` with its slow parts put off: to be called later, on any one thread, or never."""
-        sample = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._shapes.items()}
-        if view.context:
-            self._fill_context(sample, view.context)
+    def single_frame(self, frame: Frame, *faults: Fault) -> FrameState:
+        """A frame outside the stream: it neither sees the earlier frames nor joins them."""
+        return self._prepare(frame, self._clip.empty_copy(), CameraHealth(), list(faults))
+
+    def _add_gps_stamp(self, stamp_s: float, arrival_s: float | None) -> None:
+        self.newest_gps_s = stamp_s
+        if arrival_s is not None:
+            self.clock_offset.add_sensor_stamp(stamp_s, arrival_s)
+
+    def _prepare(
+        self, frame: Frame | FrameInfo, clip: ClipBuffer, health: CameraHealth, faults: list[Fault]
+    ) -> FrameState:
+        context = self._context_at(frame.stamp_s - self.clock_offset.offset_s)
+        camera = self.config.camera(frame.size, self.calibration)
+        blind = False
+        if self.inputs.needs_frames:
+            if isinstance(frame, FrameInfo):
+                raise ModelError("The model needs camera frames. Use a drive with video.")
+            clip.add(frame, context)
+            # The gaze node subscribes to contexts only for a model that reads them.
+            status = health.check(frame, context if self.inputs.needs_context else None)
+            blind = status.blind
+            if status.fault:
+                faults.insert(0, status.fault)
+        faults += self.config.faults(frame.size, self.calibration)
+        faults += self._gps_faults(context)
+
+        history, clips = self._contexts.snapshot(), clip.deferred_clips()
+
+        def sample() -> Sample:
+            return self._context_inputs(camera, context, history) | clips()
+
+        return FrameState(frame, camera, context, tuple(faults), blind, sample)
+
+    def _context_at(self, stamp_s: float) -> Context | None:
+        patches = self.inputs.patch is not None
+        if self._tracker and (context := self._tracker.context(stamp_s, patches=patches)):
+            self._contexts.add(stamp_s, context)
+        return self._contexts.latest(stamp_s, CONTEXT_MAX_AGE_S)
+
+    def _gps_faults(self, context: Context | None) -> list[Fault]:
+        faults = self._tracker.faults() if self._tracker else []
+        if context or not self.inputs.needs_context:
+            return faults
+        effect = "the patch is blank" if self.inputs.patch else "the model runs without it"
+        if self.newest_gps_s is None:
+            return [*faults, Fault(NO_GPS, f"No GPS position has arrived: {effect}.")]
+        return [*faults, Fault("stale_gps", f"No fresh context from GPS: {effect}.")]
+
+    def _context_inputs(
+        self, camera: Camera, context: Context | None, history: StampedBuffer[Context]
+    ) -> Sample:
+        """All inputs but the clips, as `Inputs` describes them."""
+        sample = {
+            name: np.zeros(shape, dtype)
+            for name, (shape, dtype) in self.inputs.shapes().items()
+            if name not in self._clip.names
+        }
+        if context:
+            _fill_context(sample, context, history)
         if grid := self.inputs.bearings_grid:
-            sample["bearings"][:] = cell_angles(view.camera, grid) - self._ahead(view.camera)
-            if self.rig.left_hand_traffic:
+            sample["bearings"][:] = cell_angles(camera, grid) - self.straight_ahead.angles(camera)
+            if self.config.left_hand_traffic:
                 _mirror(sample)
-        clips = self._reel.promise()
-        return lambda: sample | clips()
+        return sample
 
-    def conclude(self, view: FrameState, outputs: Outputs) -> Outputs:
-        """The answer for a view: the network's, unless it cannot have seen the road."""
-        if view.sight.blind:
-            shape = outputs["density"].shape
-            return {"density": blind_density(view.camera, self._ahead(view.camera), shape)}
-        self._learn(view, outputs)
-        return outputs
 
-    def _learn(self, view: FrameState, outputs: Outputs) -> None:
-        """Let the scene expert, if the network has one, show where straight ahead is."""
-        if view.context and "scene" in outputs and not self.rig.straight_ahead:
-            self.straight_ahead.observe(
-                view.context,
-                lambda: view.camera.angles(
-                    find_peaks(outputs["scene"], view.camera.size, 1)[:, :2]
-                )[0],
-            )
-
-    def _ahead(self, camera: Camera) -> Floats:
-        if self.rig.straight_ahead:
-            return camera.angles(np.multiply([self.rig.straight_ahead], camera.size) - 0.5)[0]
-        return self.straight_ahead.angles
-
-    def _fill_context(self, sample: Sample, context: Context) -> None:
-        if "patch" in sample:
-            for channel, drawn in zip(
-                sample["patch"], (context.patch, context.route_patch), strict=False
-            ):
-                channel[:] = 0 if drawn is None else drawn
-        if "motion" in sample:
-            for back, row in enumerate(sample["motion"][::-1]):
-                # The slack keeps rounding from choosing the context before the one meant.
-                then_s = context.stamp_s - max(back / MOTION_RATE_HZ - 1e-3, 0)
-                if then := self._contexts.latest(then_s, CONTEXT_MAX_AGE_S):
-                    row[:] = 1, then.speed_mps, then.yaw_rad, then.yaw_rate_radps
-        if "road" in sample:
-            _fill_rows(sample["road"], context.road_ahead)
-            _fill_rows(sample["junctions"], context.junctions[:, 2:])
+def _fill_context(sample: Sample, context: Context, history: StampedBuffer[Context]) -> None:
+    if "patch" in sample:
+        patches = context.patch, context.route_patch
+        for channel, patch in zip(sample["patch"], patches, strict=False):
+            channel[:] = 0 if patch is None else patch
+    if "motion" in sample:
+        for steps_back, row in enumerate(sample["motion"][::-1]):
+            # The slack keeps rounding from choosing the context before the one meant.
+            past_s = context.stamp_s - max(steps_back / MOTION_RATE_HZ - 1e-3, 0)
+            if past := history.latest(past_s, CONTEXT_MAX_AGE_S):
+                row[:] = 1, past.speed_mps, past.yaw_rad, past.yaw_rate_radps
+    if "road" in sample:
+        _fill_rows(sample["road"], context.road_ahead)
+        _fill_rows(sample["junctions"], context.junctions[:, 2:])
 
 
 def _fill_rows(table: np.ndarray, rows: Floats) -> None:
+    """The first column of `table` marks the rows that are known."""
     rows = rows[: len(table)]
-    table[: len(rows), 0], table[: len(rows), 1:] = 1, rows
+    table[: len(rows), 0] = 1
+    table[: len(rows), 1:] = rows
 
 
 def _mirror(sample: Sample) -> None:
-    """Swap left and right in all but the picture: in a mirror, left-hand traffic keeps right."""
+    """Swap left and right in all but the image: mirrored, left-hand traffic keeps right."""
     sample["bearings"][..., 0] *= -1
     if "motion" in sample:
         sample["motion"][:, 2:] *= -1

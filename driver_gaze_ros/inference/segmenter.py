@@ -22,17 +22,17 @@ def label_scores(png: Pixels, size_px: int) -> Pixels:
 
 
 def load_segmenter(
-    name: str, size_px: int, beside: Backend | None = None
+    name: str, size_px: int, main: Backend | None = None
 ) -> Callable[[Pixels], Pixels]:
     """The model of a Hugging Face id or folder, as a function of a square RGB frame of `size_px`.
 
-    It gives probabilities (rows, columns, CLASSES), of 255. It runs where the backend `beside` it
+    It gives probabilities (rows, columns, CLASSES), of 255. It runs where the `main` backend
     does, and is compiled if that is.
     """
     checkpoint = _as_checkpoint(name, size_px)
-    if beside:
-        choice = "eager" if beside.name == "eager" else "auto"
-        backend = load_backend(checkpoint, choice, beside.device, beside.threads)
+    if main:
+        choice = "eager" if main.name == "eager" else "auto"
+        backend = load_backend(checkpoint, choice, main.device, main.threads)
     else:
         backend = load_backend(checkpoint, "eager", threads=cv2.getNumberOfCPUs())
     return lambda rgb: backend({"clip": rgb[None]})["classes"].round().astype(np.uint8)
@@ -55,7 +55,7 @@ def _as_checkpoint(name: str, size_px: int) -> Path:
         model = AutoModelForSemanticSegmentation.from_pretrained(
             source, trust_remote_code=False, weights_only=True
         )
-        prepare = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+        processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
     except (OSError, ValueError, pickle.UnpicklingError) as error:
         raise ModelError(
             f"The segmentation model '{name}' cannot be loaded. Connect to the internet once, or "
@@ -66,9 +66,9 @@ def _as_checkpoint(name: str, size_px: int) -> Path:
             f"'{name}' has {model.config.num_labels} classes. Name a segmenter with the "
             f"{CLASSES} of Cityscapes."
         )
-    levels = 1 / prepare.rescale_factor
+    levels = 1 / processor.rescale_factor
     mean, deviation = (
-        [levels * v for v in each] for each in (prepare.image_mean, prepare.image_std)
+        [levels * v for v in each] for each in (processor.image_mean, processor.image_std)
     )
     network = Segmenter(json.loads(model.config.to_json_string()), size_px, mean, deviation)
     network.model.load_state_dict(model.state_dict())

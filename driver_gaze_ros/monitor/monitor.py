@@ -8,125 +8,196 @@ import numpy as np
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.core.gaze import Gaze, GazeCode
-from driver_gaze_ros.core.timing import ClockOffset
-from driver_gaze_ros.monitor.attentiveness import CABIN_PACE, MIRROR_PACE, Attentiveness, judge
-from driver_gaze_ros.monitor.looks import Habits, PredictedPeaks, directions
-from driver_gaze_ros.monitor.regions import Regions
+from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.gaze import Gaze, GazeCode, GazeUnitsCheck
+from driver_gaze_ros.core.timing import ClockOffset, StampFilter
+from driver_gaze_ros.inference.preprocessor import ERRATIC_STAMPS
+from driver_gaze_ros.monitor.attentiveness import (
+    CABIN_RATE,
+    MIRROR_RATE,
+    Attentiveness,
+    score_glance,
+)
+from driver_gaze_ros.monitor.glances import GazeCalibration, PredictedPeaks, directions
+from driver_gaze_ros.monitor.regions import MissedRegions
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, Alarm, MonitorState
 
 THRESHOLD = 0.4  # any higher, and `mean_prior` nears one false alarm in five minutes
 HYSTERESIS = 0.3
-BLIND_S = 1.0  # longer than any blink
-LOST_S = 0.25  # when the tracker itself says so
+UNSEEN_S = 1.0  # without the eyes for this long, attentiveness is unknown: longer than any blink
+LOST_S = 0.25  # the same, when the tracker itself reports that it has lost them
+_SILENT_S = 2.5
+_MAX_SAMPLE_S = 0.25  # a gaze sample stands for no longer than this
+_MAX_GAZE_AGE_S = 4.0  # enough for an alarm, so that a slow model raises them too
+_MAX_QUEUED = 20_000
 
-_LONGEST_STEP_S = 0.25  # a sample speaks for no longer than this
-_OLDEST_S = 4.0  # enough for an alarm, so that a slow model raises them too
-_MOST_WAITING = 20_000
+GAZE_STAMPS = Fault(
+    "gaze_stamps",
+    "The eye tracker's stamps are zero, stuck or erratic: gaze is stamped as it arrives.",
+)
+NO_GAZE = Fault("no_gaze", "Attentiveness is unknown: the eye tracker has fallen silent.")
 
 
 class Monitor:
-    """Takes gaze on the camera's clock. A verdict rests on nothing stamped after it.
+    """Judges the driver at each frame, from nothing stamped after it.
 
     *Looking away* is raised when attentiveness falls below `threshold`, and ends `HYSTERESIS`
-    above it.
+    above it. Time runs on the eye tracker's clock, so a jump in the camera's cannot end an alarm.
+    Each `arrival_s` is when a message was received. Without it, the clocks are taken to agree.
     """
 
     def __init__(self, threshold: float = THRESHOLD) -> None:
         self._threshold = threshold
-        self._waiting: deque[Gaze] = deque(maxlen=_MOST_WAITING)
+        self._frame_stamps, self._gaze_stamps = StampFilter(), StampFilter()
+        self._clock = _TrackerClock()
+        self._queue: deque[Gaze] = deque(maxlen=_MAX_QUEUED)
         self._prediction: PredictedPeaks | None = None
-        self._stamp_s = -math.inf
-        self._start_drive()
+        self._state = MonitorState(-math.inf)
+        self._restart()
 
-    def add_gaze(self, gaze: Gaze) -> None:
-        while self._waiting and self._waiting[-1].stamp_s > gaze.stamp_s:
-            self._waiting.pop()  # the bag has looped, or the clock was set
-        self._waiting.append(gaze)
+    @property
+    def clock_offset_s(self) -> float:
+        """How far the camera's clock is ahead of the eye tracker's."""
+        return self._clock.offset_s
 
-    def update(self, stamp_s: float, density: Floats, camera: Camera) -> MonitorState:
+    def add_gaze(self, gaze: Gaze, arrival_s: float | None = None) -> None:
+        stamp_s = self._gaze_stamps.stamp(gaze.stamp_s, _or(arrival_s, gaze.stamp_s))
+        if stamp_s is None:
+            return
+        if self._gaze_stamps.looped:
+            self._restart()
+        while self._queue and self._queue[-1].stamp_s > stamp_s:
+            self._queue.pop()  # the tracker's clock has stepped back
+        self._queue.append(gaze if stamp_s == gaze.stamp_s else replace(gaze, stamp_s=stamp_s))
+        self._clock.add_gaze_stamp(stamp_s)
+
+    def update(
+        self, stamp_s: float, density: Floats, camera: Camera, arrival_s: float | None = None
+    ) -> MonitorState:
         """Judge the gaze up to this frame by its density (rows, columns), which sums to 1."""
-        if stamp_s < self._stamp_s:
-            self._start_drive()
+        now_s = self._tracker_time_s(stamp_s, arrival_s)
+        if now_s is None:
+            return self._state
+        if self._prediction and self._prediction.camera.size != camera.size:
+            self._units = GazeUnitsCheck()
         self._prediction = PredictedPeaks(density, camera) if 0 < density.sum() < math.inf else None
         if self._prediction:
-            self._regions.follow(stamp_s, self._prediction.peaks)
-        return self.advance(stamp_s)
+            self._regions.track(now_s, self._prediction.peaks)
+        return self._judge(stamp_s, now_s)
 
-    def advance(self, stamp_s: float) -> MonitorState:
+    def advance(self, stamp_s: float, arrival_s: float | None = None) -> MonitorState:
         """`update` for a frame that the model skipped: the last density stands in."""
-        if stamp_s < self._stamp_s:
-            self._start_drive()
-        self._stamp_s = stamp_s
-        due = []
-        while self._waiting and self._waiting[0].stamp_s <= stamp_s:
-            due.append(self._waiting.popleft())
-        oldest_s = max(stamp_s - _OLDEST_S, self._newest.stamp_s if self._newest else -math.inf)
-        if self._prediction and (due := [gaze for gaze in due if gaze.stamp_s >= oldest_s]):
-            pixels = np.array([(gaze.u, gaze.v) for gaze in due])
-            for gaze, way in zip(due, directions(self._prediction.camera, pixels), strict=True):
-                self._see(gaze, way, self._prediction)
-        return self._verdict(stamp_s)
+        now_s = self._tracker_time_s(stamp_s, arrival_s)
+        return self._state if now_s is None else self._judge(stamp_s, now_s)
 
-    def _start_drive(self) -> None:
-        self._habits = Habits()
+    def _restart(self) -> None:
+        self._calibration, self._units = GazeCalibration(), GazeUnitsCheck()
+        self._attentiveness, self._regions = Attentiveness(), MissedRegions()
         self._newest: Gaze | None = None
-        self._seen_s = -math.inf  # when the eyes were last seen
-        self._attentiveness, self._regions = Attentiveness(), Regions()
-        self._away: Alarm | None = None
+        self._eyes_seen_s = -math.inf
+        self._looking_away: Alarm | None = None
 
-    def _see(self, gaze: Gaze, direction: complex, prediction: PredictedPeaks) -> None:
-        before_s = self._newest.stamp_s if self._newest else gaze.stamp_s
-        self._newest, step_s = gaze, min(gaze.stamp_s - before_s, _LONGEST_STEP_S)
+    def _tracker_time_s(self, stamp_s: float, arrival_s: float | None) -> float | None:
+        """A frame's time on the eye tracker's clock. None for a late or repeated frame."""
+        frame_s = self._frame_stamps.stamp(stamp_s, _or(arrival_s, stamp_s))
+        if frame_s is None:
+            return None
+        if arrival_s is not None:
+            self._clock.add_frame_stamp(frame_s, arrival_s)
+        return frame_s - self._clock.offset_s
+
+    def _judge(self, stamp_s: float, now_s: float) -> MonitorState:
+        due = []
+        while self._queue and self._queue[0].stamp_s <= now_s:
+            gaze = self._queue.popleft()
+            if now_s - gaze.stamp_s <= _MAX_GAZE_AGE_S:
+                due.append(gaze)
+        if self._prediction and due:
+            pixels = np.array([(gaze.u, gaze.v) for gaze in due])
+            gaze_directions = directions(self._prediction.camera, pixels)
+            for gaze, direction in zip(due, gaze_directions, strict=True):
+                self._score(gaze, direction, self._prediction)
+        self._state = self._current_state(stamp_s, now_s)
+        return self._state
+
+    def _score(self, gaze: Gaze, direction: complex, prediction: PredictedPeaks) -> None:
+        previous_s = self._newest.stamp_s if self._newest else gaze.stamp_s
+        step_s = min(max(gaze.stamp_s - previous_s, 0.0), _MAX_SAMPLE_S)
+        self._newest = gaze
+        self._eyes_seen_s = min(self._eyes_seen_s, gaze.stamp_s)
+        self._units.add(gaze, prediction.peaks[0].pixel, step_s)
+
         on_scene = gaze.code == GazeCode.SCENE and math.isfinite(abs(direction))
         if not on_scene and gaze.code not in (GazeCode.MIRROR, GazeCode.CABIN):
-            return  # time stands still in a blink
-        if gaze.stamp_s - self._seen_s > BLIND_S:  # the eyes may have been anywhere
-            self._attentiveness, self._away = Attentiveness(), None
-            self._regions.excuse()
-        self._seen_s = gaze.stamp_s
+            return  # a blink counts neither for nor against the driver
+        if gaze.stamp_s - self._eyes_seen_s > UNSEEN_S:  # the eyes may have been anywhere
+            self._attentiveness, self._looking_away = Attentiveness(), None
+            self._regions.reset_timers()
+        self._eyes_seen_s = gaze.stamp_s
+
         if on_scene:
             dense = prediction.is_dense_at(gaze.u, gaze.v)
-            look = self._habits.look(direction, dense, prediction.peaks, step_s)
-            evidence, pace = judge(look)
-            self._regions.add(look, not pace, step_s)
+            glance = self._calibration.correct(direction, dense, prediction.peaks, step_s)
+            evidence, off_road_rate = score_glance(glance)
+            self._regions.add(glance, off_road_rate == 0, step_s)
         else:
-            evidence, pace = 0.0, MIRROR_PACE if gaze.code == GazeCode.MIRROR else CABIN_PACE
-        self._attentiveness.add(evidence, pace, step_s)
+            evidence = 0.0
+            off_road_rate = MIRROR_RATE if gaze.code == GazeCode.MIRROR else CABIN_RATE
+        self._attentiveness.add(evidence, off_road_rate, step_s)
 
-    def _verdict(self, stamp_s: float) -> MonitorState:
-        gaze = self._newest if self._newest and stamp_s - self._newest.stamp_s <= BLIND_S else None
-        patience_s = LOST_S if gaze and gaze.code == GazeCode.LOST else BLIND_S
-        if not self._prediction or stamp_s - self._seen_s > patience_s:
-            return MonitorState(stamp_s, gaze=gaze)
+    def _current_state(self, stamp_s: float, now_s: float) -> MonitorState:
+        silent_s = now_s - self._newest.stamp_s if self._newest else 0.0
+        present = {
+            ERRATIC_STAMPS: self._frame_stamps.erratic,
+            GAZE_STAMPS: self._gaze_stamps.by_arrival,
+            NO_GAZE: silent_s > _SILENT_S,
+            self._units.fault: True,
+        }
+        faults = tuple(fault for fault, is_present in present.items() if fault and is_present)
+        if self._units.doubtful:
+            return MonitorState(stamp_s, faults=faults)
+
+        gaze = None
+        if self._newest and silent_s <= UNSEEN_S:
+            gaze = replace(self._newest, stamp_s=stamp_s - silent_s)
+        limit_s = LOST_S if gaze and gaze.code == GazeCode.LOST else UNSEEN_S
+        if not self._prediction or now_s - self._eyes_seen_s > limit_s:
+            return MonitorState(stamp_s, gaze=gaze, faults=faults)
+
         score = self._attentiveness.value
         if score > self._threshold + HYSTERESIS:
-            self._away = None
-        elif score < self._threshold and not self._away:
-            self._away = Alarm(LOOKING_AWAY, stamp_s)
-        away = [self._away] if self._away else []
-        return MonitorState(stamp_s, score, (*away, *self._regions.alarms(stamp_s)), gaze)
+            self._looking_away = None
+        elif score < self._threshold and not self._looking_away:
+            self._looking_away = Alarm(LOOKING_AWAY, stamp_s)
+        alarms = [self._looking_away] if self._looking_away else []
+        return MonitorState(stamp_s, score, (*alarms, *self._regions.alarms(stamp_s)), gaze, faults)
 
 
-class GazeClock:
-    """A frame is heard of only once the model has answered, however long that takes. But it was
-    taken since the answer before, so the clocks agree if its stamp is among the gaze since then."""
+class _TrackerClock:
+    """The offset between the camera's clock and the eye tracker's.
+
+    A frame reaches the monitor only after the model has run, however long that takes. But it was
+    taken since the frame before, so the clocks agree if its stamp is among the gaze since then.
+    """
 
     def __init__(self) -> None:
-        self._clocks = ClockOffset()
+        self._offset = ClockOffset()
         self._first_s, self._last_s = math.inf, -math.inf
 
     @property
     def offset_s(self) -> float:
-        """How far the camera's clock is ahead of the tracker's."""
-        return self._clocks.offset_s
+        return self._offset.offset_s
 
-    def restamped(self, gaze: Gaze) -> Gaze:
-        self._first_s, self._last_s = min(self._first_s, gaze.stamp_s), gaze.stamp_s
-        return replace(gaze, stamp_s=gaze.stamp_s + self.offset_s)
+    def add_gaze_stamp(self, stamp_s: float) -> None:
+        self._first_s, self._last_s = min(self._first_s, stamp_s), stamp_s
 
-    def see_frame(self, stamp_s: float, arrival_s: float) -> None:
+    def add_frame_stamp(self, stamp_s: float, arrival_s: float) -> None:
         if self._first_s <= self._last_s:
-            self._clocks.see_receiver(min(max(stamp_s, self._first_s), self._last_s), arrival_s)
-            self._clocks.see_camera(stamp_s, arrival_s)
+            nearest_s = min(max(stamp_s, self._first_s), self._last_s)
+            self._offset.add_sensor_stamp(nearest_s, arrival_s)
+            self._offset.add_camera_stamp(stamp_s, arrival_s)
         self._first_s = math.inf
+
+
+def _or(value: float | None, default: float) -> float:
+    return default if value is None else value

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.gaze import Gaze
 
 LOOKING_AWAY = "looking away"
@@ -21,9 +22,11 @@ class Alarm:
 @dataclass(frozen=True)
 class MonitorState:
     """`attentiveness` is from 0 to 1, or None when it is unknown. `alarms` are those that are
-    active now. `gaze` is the newest sample, on the camera's clock, unless the tracker is silent."""
+    active now. `gaze` is the newest sample, on the camera's clock, unless the tracker is silent
+    or its units are in doubt."""
 
     stamp_s: float
     attentiveness: float | None = None
     alarms: tuple[Alarm, ...] = ()
     gaze: Gaze | None = None
+    faults: tuple[Fault, ...] = ()

@@ -14,7 +14,7 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import at_most
-from driver_gaze_ros.core.timing import FrameClock, StampedBuffer
+from driver_gaze_ros.core.timing import StampedBuffer, StampFilter
 from driver_gaze_ros.inference.drawing import overlay_image, saliency_image
 from driver_gaze_ros.inference.points import NO_GLIMPSES, find_peaks
 from driver_gaze_ros.messages import conversions, names
@@ -44,7 +44,7 @@ class AttentionNode(Node):
         self.images: Sensor | None = None
         self.frames: StampedBuffer[Any] = StampedBuffer(self.settings.overlay_wait_s)
         self.awaiting_frame: tuple[Image, Floats, Floats] | None = None
-        self.frame_clock, self.read = FrameClock(), ImageReader()
+        self.stamps, self.read = StampFilter(), ImageReader()
         # Only some models send glimpses. They do so first, and rclpy serves in this order too.
         self.trails: StampedBuffer[Floats] = StampedBuffer(self.settings.overlay_wait_s)
         self.create_subscription(
@@ -98,7 +98,7 @@ class AttentionNode(Node):
             self.images, self.frames = None, StampedBuffer(self.settings.overlay_wait_s)
 
     def on_image(self, message: Any, stamp_s: float) -> None:
-        if (taken_s := self.frame_clock.stamp(stamp_of(message), now_s(self))) is not None:
+        if (taken_s := self.stamps.stamp(stamp_of(message), now_s(self))) is not None:
             self.frames.add(taken_s, message)
             self.publish_overlay()
 
@@ -108,7 +108,7 @@ class AttentionNode(Node):
             return
         density, peaks, trail = self.awaiting_frame
         # A frame without a stamp of its own reached the gaze node at nearly the same time.
-        pop = self.frames.pop_nearest if self.frame_clock.by_arrival else self.frames.pop
+        pop = self.frames.pop_nearest if self.stamps.by_arrival else self.frames.pop
         if image := pop(stamp_of(density)):
             self.awaiting_frame = None
             with suppress(InputError):  # the gaze node reports images that cannot be read

@@ -1,20 +1,51 @@
-"""Frames and context in; the density of attention out."""
+"""Subscribes to the camera and the map node's context, and publishes the density of attention."""
+
+from time import monotonic
+from typing import Any, NamedTuple
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Header
 
+from driver_gaze_ros.core.context import Context
+from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.workers import LatestOnlyWorker
+from driver_gaze_ros.inference.backends.backend import BackendError
+from driver_gaze_ros.inference.points import GLIMPSE_COLUMNS
+from driver_gaze_ros.inference.predictor import Prediction, Predictor
+from driver_gaze_ros.inference.preprocessor import FrameState
+from driver_gaze_ros.messages import names
+from driver_gaze_ros.messages.conversions import cloud_message, image_message, time_message
+from driver_gaze_ros.messages.images import ImageReader
+from driver_gaze_ros.messages.sensors import camera_fields, stamp_of, to_camera
+from driver_gaze_ros.nodes.context_topics import subscribe_to_context
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
-from driver_gaze_ros.nodes.runtime import declare, run
-from driver_gaze_ros.nodes.serving import Serving, Topics
+from driver_gaze_ros.nodes.meters import LatencyMeter
+from driver_gaze_ros.nodes.runtime import declare, now_s, run
+from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import GazeSettings
+from driver_gaze_ros.nodes.transport import QUEUE_DEPTH, ExactTimeSynchronizer
+
+
+class Job(NamedTuple):
+    header: Header
+    state: FrameState
+    received_s: float  # on the monotonic clock
 
 
 class GazeNode(LifecycleNode):
+    """Every frame joins the clip as it arrives, and a worker thread runs the model on the newest.
+    So a slow model gives fewer predictions, but never late ones or ones from a broken clip."""
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.settings = declare(self, GazeSettings)
-        self.serving: Serving | None = None
+        # The publishers outlast a deactivation, so that subscribers stay connected.
+        self.densities = self.create_publisher(Image, names.DENSITY, QUEUE_DEPTH)
+        self.cameras = self.create_publisher(CameraInfo, names.CAMERA_INFO, QUEUE_DEPTH)
+        self.glimpses = self.create_publisher(PointCloud2, names.GLIMPSES, QUEUE_DEPTH)
+        self.active = False
         self.failure: Exception | None = None
-        self.topics = Topics(self)
         Diagnostics(self, self.health)
         if self.settings.autostart:
             self.trigger_configure()
@@ -22,38 +53,141 @@ class GazeNode(LifecycleNode):
             if self.failure:
                 raise self.failure
 
+    def start(self) -> None:
+        settings = self.settings
+        self.predictor = Predictor(
+            settings.model,
+            fov_deg=settings.fov_deg,
+            straight_ahead=(settings.straight_ahead_u, settings.straight_ahead_v),
+            traffic_side=settings.traffic_side,
+            device=settings.device,
+            backend=settings.backend,
+            threads=settings.threads,
+            segmenter=settings.segmenter,
+        )
+        inputs = self.predictor.inputs
+        self.to_frame = ImageReader(None if inputs.video else inputs.frame_size)
+        self.worker = LatestOnlyWorker(self.run_model)
+        self.latency = LatencyMeter()
+        self.latest: FrameState | None = None
+        self.image_error = self.model_error = ""
+        self.unreadable = 0
+
+        self.subscribers: list[Sensor | ExactTimeSynchronizer] = []
+        self.subscribers.append(Sensor(self, "camera_info", self.on_camera_info))
+        if inputs.needs_context:
+            patches = inputs.patch is not None
+            self.subscribers.append(subscribe_to_context(self, self.on_context, patches=patches))
+        # Last, because rclpy serves subscriptions in this order and a frame needs the others.
+        self.images = Sensor(self, "image", self.on_image)
+        self.subscribers.append(self.images)
+        self.active = True
+
+    def stop(self) -> None:
+        if self.active:
+            self.active = False
+            for subscriber in self.subscribers:
+                subscriber.close()
+            self.worker.close()
+            self.latest = None
+            self.predictor.close()
+            del self.predictor, self.worker  # with their clips and any segmenter
+
+    def on_camera_info(self, message: CameraInfo, stamp_s: float) -> None:
+        self.predictor.preprocessor.calibration = to_camera(message, self.images.topic)
+
+    def on_context(self, context: Context) -> None:
+        self.predictor.preprocessor.add_context(context, now_s(self))
+
+    def on_image(self, message: Any, stamp_s: float) -> None:
+        received_s, arrival_s = monotonic(), now_s(self)
+        try:
+            frame = self.to_frame(message, stamp_of(message))
+        except InputError as error:
+            self.image_error = f"On {self.images.topic}: {error}"
+            self.unreadable += 1
+            return
+        self.image_error = ""
+        if state := self.predictor.add_frame(frame, arrival_s):
+            if state.frame.stamp_s != frame.stamp_s:  # the camera's own stamp was of no use
+                message.header.stamp = time_message(state.frame.stamp_s)
+            self.latest = state
+            self.worker.submit(Job(message.header, state, received_s))
+
+    def run_model(self, job: Job) -> None:
+        try:
+            prediction = self.predictor.run(job.state)
+        except BackendError as error:
+            self.model_error = str(error)
+            return
+        self.model_error = ""
+        self.publish(job.header, prediction)
+        self.latency.answered(job.received_s)
+
+    def publish(self, header: Header, prediction: Prediction) -> None:
+        if len(prediction.glimpses):
+            self.glimpses.publish(cloud_message(header, GLIMPSE_COLUMNS, prediction.glimpses))
+        self.cameras.publish(CameraInfo(header=header, **camera_fields(prediction.camera)))
+        self.densities.publish(image_message(header, prediction.density, "32FC1"))
+
+    def health(self) -> Health:
+        if not self.active:
+            return Health(errors=[str(self.failure)] if self.failure else [], waiting="Not active.")
+        health = Health(self.diagnostic_values())
+        if self.images.meter.stale:
+            health.errors.append(self.images.silence())
+        elif error := self.image_error or self.model_error:
+            health.errors.append(error)
+        elif not (self.latest and self.latency.answers.count):
+            health.waiting = "Waiting for the first frame."
+        else:
+            health.warnings = [fault.message for fault in self.latest.faults]
+            if self.latest.blind:  # which is its first fault
+                health.errors.append(health.warnings.pop(0))
+            if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
+                health.warnings.append("Predictions take longer than latency_budget_ms.")
+            health.warnings += self.predictor.backend.passed_over
+        return health
+
+    def diagnostic_values(self) -> dict[str, Any]:
+        preprocessor, backend = self.predictor.preprocessor, self.predictor.backend
+        return {
+            **self.latency.values(),
+            **self.images.meter.values("image"),
+            "image_unreadable": self.unreadable,
+            "image_out_of_order": preprocessor.stamps.dropped,
+            "skipped_while_busy": self.worker.skipped,
+            "model": self.settings.model,
+            "backend": backend.name,
+            "device": backend.device,
+            "precision": backend.precision,
+            "calibrated": preprocessor.calibration is not None,
+            "context": self.latest is not None and self.latest.context is not None,
+            "clock_offset_s": preprocessor.clock_offset.offset_s,
+        }
+
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.failure = None
         try:
-            self.serving = Serving(self, self.settings, self.topics)
-        except Exception as error:  # rclpy would swallow it without a word
+            self.start()
+        except Exception as error:  # rclpy would swallow it without a message
             self.failure = error
             return TransitionCallbackReturn.FAILURE
-        backend = self.serving.backend
+        backend = self.predictor.backend
         self.get_logger().info(
             f"Running {self.settings.model}: {backend.name} on {backend.device}."
         )
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.stop_serving()
+        self.stop()
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_deactivate
 
     def destroy_node(self) -> None:
-        self.stop_serving()
+        self.stop()
         super().destroy_node()
-
-    def stop_serving(self) -> None:
-        if self.serving:
-            self.serving.close()
-        self.serving = None
-
-    def health(self) -> Health:
-        if self.serving:
-            return self.serving.health()
-        return Health(errors=[str(self.failure)] if self.failure else [], waiting="Not active.")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from visualization_msgs.msg import MarkerArray
 
 from driver_gaze_ros.messages import conversions, names
 from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_gaze
-from driver_gaze_ros.monitor.monitor import GazeClock, Monitor
+from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.nodes import markers, transport
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
@@ -27,7 +27,7 @@ class MonitorNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.monitor = Monitor(declare(self, MonitorSettings).threshold)
-        self.gaze_clock, self.verdict = GazeClock(), MonitorState(0.0)
+        self.state = MonitorState(0.0)
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, transport.QUEUE_DEPTH)
         self.markers = transport.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
@@ -40,45 +40,46 @@ class MonitorNode(Node):
         self.diagnostics = Diagnostics(self, self.health)
 
     def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
-        self.monitor.add_gaze(self.gaze_clock.restamped(to_gaze(message, stamp_s)))
+        self.monitor.add_gaze(to_gaze(message, stamp_of(message)), now_s(self))
 
     def on_density(self, message: Image, info: CameraInfo) -> None:
         if (camera := to_camera(info)) is None:
             return
-        arrival_s, stamp_s = monotonic(), stamp_of(message) or now_s(self)
+        arrival_s, stamp_s = monotonic(), stamp_of(message)
         self.densities.see(stamp_s)
-        self.gaze_clock.see_frame(stamp_s, arrival_s)
-        verdict = self.monitor.update(stamp_s, conversions.image_array(message), camera)
-        self.markers.publish(markers.camera_alarms, message.header, verdict.alarms, camera)
-        self.map_markers.publish(markers.vehicle_alarms, message.header, verdict.alarms, camera)
+        state = self.monitor.update(stamp_s, conversions.image_array(message), camera, now_s(self))
+        self.markers.publish(markers.camera_alarms, message.header, state.alarms, camera)
+        self.map_markers.publish(markers.vehicle_alarms, message.header, state.alarms, camera)
         self.latency.answered(arrival_s)
-        self.publish(verdict)
+        self.publish(state)
 
     def follow_silence(self) -> None:
         if self.densities.stale:
-            self.publish(MonitorState(self.verdict.stamp_s))
+            self.publish(MonitorState(self.state.stamp_s))
 
-    def publish(self, verdict: MonitorState) -> None:
-        before, self.verdict = self.verdict, verdict
-        score = verdict.attentiveness
+    def publish(self, state: MonitorState) -> None:
+        before, self.state = self.state, state
+        score = state.attentiveness
         self.scores.publish(Float32(data=math.nan if score is None else score))
-        if [alarm.kind for alarm in verdict.alarms] != [alarm.kind for alarm in before.alarms]:
+        if [alarm.kind for alarm in state.alarms] != [alarm.kind for alarm in before.alarms]:
             self.diagnostics.report()  # an alarm cannot wait for the next second
 
     def health(self) -> Health:
-        score, alarms = self.verdict.attentiveness, self.verdict.alarms
+        score, alarms = self.state.attentiveness, self.state.alarms
         health = Health(
             self.latency.values()
             | self.densities.values("density")
             | self.tracker.meter.values("gaze")
             | {"attentiveness": "unknown" if score is None else f"{score:.2f}"}
-            | {"clock_offset_s": self.gaze_clock.offset_s}
+            | {"clock_offset_s": self.monitor.clock_offset_s}
         )
         health.warnings += dict.fromkeys(f"Alarm: {alarm.kind}." for alarm in alarms)
         if self.densities.stale or not self.densities.count:
             health.waiting = "Attentiveness is unknown: no fresh density from the gaze node."
         elif self.tracker.meter.stale:
             health.warnings.append(f"Attentiveness is unknown. {self.tracker.silence()}")
+        elif self.state.faults:
+            health.warnings += [fault.message for fault in self.state.faults]
         elif score is None:
             health.waiting = "Attentiveness is unknown: the tracker does not see the eyes."
         return health

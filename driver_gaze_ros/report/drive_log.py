@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Context, Floats
 from driver_gaze_ros.core.errors import InputError
-from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, on_scene
-from driver_gaze_ros.inference.backends import Outputs
-from driver_gaze_ros.inference.preprocessor import FrameState
+from driver_gaze_ros.inference.predictor import Prediction
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.report.events import Event, EventLog
 from driver_gaze_ros.report.manoeuvres import Manoeuvre, ManoeuvreLog, Stretch
@@ -34,7 +33,7 @@ _COLUMNS = (
     *("lat", "lon", "speed_mps", "on_road", "gaze_code", "gaze_x", "gaze_y"),
 )
 Rows = NDArray[np.void]
-Step = tuple[Frame | FrameInfo, FrameState, Outputs, MonitorState]
+Step = tuple[Prediction, MonitorState]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +106,10 @@ def log_drive(steps: Iterable[Step], count: int) -> DriveLog:
     numbers, events, manoeuvres, recent = array("d"), EventLog(), ManoeuvreLog(), RecentGaze()
     wanted = {int((n + 0.5) * count / MOMENTS) for n in range(MOMENTS)}
     moments, clock, first = [], _Clock(), None
-    for index, (frame, view, outputs, verdict) in enumerate(steps):
+    for index, (view, verdict) in enumerate(steps):
+        frame = view.frame
         first = first or FrameInfo(frame.stamp_s, frame.size)
-        time_s, density = clock.read(frame.stamp_s), outputs["density"]
+        time_s, density = clock.read(frame.stamp_s), view.density
         recent.add(verdict.gaze)
         snapshot = partial(take_snapshot, frame, density, view.camera, recent)
         events.add(time_s, verdict.alarms, snapshot)
@@ -165,7 +165,7 @@ def _place(context: Context | None) -> tuple[float, ...]:
     return context.lat, context.lon, context.speed_mps, context.on_road
 
 
-def _eyes(gaze: Gaze | None, view: FrameState) -> tuple[float, ...]:
+def _eyes(gaze: Gaze | None, view: Prediction) -> tuple[float, ...]:
     if gaze is None or not on_scene(gaze):
         return gaze.code if gaze else GazeCode.LOST, math.nan, math.nan
     width, height = view.camera.size

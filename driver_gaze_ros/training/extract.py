@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driver_gaze_ros.core.camera import CameraConfig
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.playback import SENSORS, views
+from driver_gaze_ros.drives.playback import SENSORS, frame_states
 from driver_gaze_ros.drives.truth import read_truth
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.header import Inputs
@@ -29,14 +30,13 @@ def extract(
         bag.require("image")
     road_map = _load_map(map_path) if map_path else None
     truth = read_truth(bag, source.grid)
-    feed = Preprocessor(
-        inputs, CameraConfig(source.fov_deg, left_hand_traffic=source.left_hand_traffic)
-    )
+    config = CameraConfig(source.fov_deg, left_hand_traffic=source.left_hand_traffic)
+    preprocessor = Preprocessor(inputs, config, road_map)
     drive = bag.drive(SENSORS, pixels=inputs.needs_frames)
 
     def samples() -> Iterator[Sample]:
-        for frame, view in views(drive, feed, road_map, source.every):
-            if (density := truth.map_at(truth.index_at(frame.stamp_s))) is not None:
-                yield feed.sample(view) | {"truth": density}
+        for state in islice(frame_states(drive, preprocessor), 0, None, source.every):
+            if (density := truth.map_at(truth.index_at(state.frame.stamp_s))) is not None:
+                yield state.sample() | {"truth": density}
 
     write_samples(samples(), folder, bag.notes | {"name": bag.name, "truth": truth.source})

@@ -5,16 +5,22 @@ import cv2
 import numpy as np
 import pytest
 
+from driver_gaze_ros.cli.predict import predict
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.video import Video, VideoWriter
+from driver_gaze_ros.networks.checkpoint import save_checkpoint
+from driver_gaze_ros.networks.reinforced.network import ReinforcedAttention
 
 
 def rows(folder):
     with (folder / "attention.csv").open() as file:
-        return [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]
+        return [
+            {k: v if k == "status" else float(v) for k, v in row.items() if v}
+            for row in csv.DictReader(file)
+        ]
 
 
 def bgr(town, index):
@@ -41,7 +47,7 @@ def test_a_video_gives_the_same_attention_directly_and_through_a_bag(town, drive
     assert (grey.dtype, grey.shape, grey.max()) == (np.uint16, (270, 480), 65535)
 
 
-def test_pictures_are_taken_in_numeric_order_whatever_their_size(town, driver_gaze, tmp_path):
+def test_images_are_taken_in_numeric_order_whatever_their_size(town, driver_gaze, tmp_path):
     (tmp_path / "in").mkdir()
     cv2.imwrite(tmp_path / "in" / "2.png", bgr(town, 0))
     cv2.imwrite(tmp_path / "in" / "10.JPG", cv2.resize(bgr(town, 0), (1281, 721)))
@@ -52,7 +58,7 @@ def test_pictures_are_taken_in_numeric_order_whatever_their_size(town, driver_ga
     assert (large["u"], large["v"]) == pytest.approx((2 * small["u"], 2 * small["v"]), abs=10)
 
     driver_gaze("predict", tmp_path / "in" / "2.png", "-o", tmp_path / "one")
-    assert sorted(file.name for file in (tmp_path / "one").iterdir()) == [
+    assert sorted(file.name for file in (tmp_path / "one").glob("[!.]*")) == [
         "attention.csv",
         "overlay.png",
     ]
@@ -99,6 +105,19 @@ def test_a_bag_without_video_is_predicted_from_gps_alone(town, driver_gaze, tmp_
     written = rows(tmp_path / "out")
     assert len(written) == 30
     assert (written[-1]["u"], written[-1]["v"]) == pytest.approx((320, 180), abs=25)
+
+
+def test_black_frames_are_marked_and_summed_up_even_if_they_come_first(town, capsys, tmp_path):
+    (tmp_path / "in").mkdir()
+    for index in range(4):
+        cv2.imwrite(tmp_path / "in" / f"{index}.png", bgr(town, index) * (index > 1))
+    checkpoint = tmp_path / "attention.safetensors"
+    save_checkpoint(ReinforcedAttention(), checkpoint, {})
+    predict(tmp_path / "in", tmp_path / "out", model=str(checkpoint), backend="eager")
+    written = rows(tmp_path / "out")
+    assert [row["status"] for row in written] == ["blank", "blank", "ok", "ok"]
+    assert ["ra_u" in row for row in written] == [False, False, True, True]
+    assert "blank (2 of 4 frames)" in capsys.readouterr().err
 
 
 def test_the_demo_records_the_live_graph(driver_gaze, tmp_path):

@@ -46,49 +46,49 @@ def test_mirrored_flow_is_the_flow_of_mirrored_frames():
     assert colour(wheel) != pytest.approx(expected, abs=50)
 
 
-def test_flow_and_classes_wait_until_needed_and_are_worked_out_once(monkeypatch):
+def test_flow_and_classes_wait_until_needed_and_are_computed_once(monkeypatch):
     flows, segmented = [], []
     monkeypatch.setattr(clip_module, "flow_image", lambda _, now, __: flows.append(now) or now)
     monkeypatch.setattr(
         clip_module, "load_segmenter", lambda *_: lambda x: segmented.append(x) or x
     )
-    feed = Preprocessor(Inputs(video=replace(VIDEO, segmenter="any")))
-    promises = [feed.promise(feed.add_frame(Frame(1 + n / 10, moved(n)))) for n in range(12)]
+    preprocessor = Preprocessor(Inputs(video=replace(VIDEO, segmenter="any")))
+    deferred = [preprocessor.add_frame(Frame(1 + n / 10, moved(n))).sample for n in range(12)]
     assert not flows + segmented
-    samples = [promise() for promise in promises[6:]]  # late, as behind a slow model
+    samples = [sample() for sample in deferred[6:]]  # late, as behind a slow model
     assert len(flows) == len(segmented) == 9
     for name in ("video", "flow", "classes"):
         assert np.array_equal(samples[0][name], [moved(n) for n in range(3, 7)])
 
 
-@pytest.mark.parametrize("jump_s", [-5, 0, 5])
+@pytest.mark.parametrize("jump_s", [-5, 5])
 def test_nothing_flows_across_a_jump_in_time(jump_s):
-    feed = Preprocessor(Inputs(video=VIDEO))
-    feed.add_frame(Frame(10, TEXTURE))
-    assert (feed.sample(feed.add_frame(Frame(10 + jump_s, moved(2))))["flow"] == 255).all()
+    preprocessor = Preprocessor(Inputs(video=VIDEO))
+    preprocessor.add_frame(Frame(10, TEXTURE))
+    assert (preprocessor.add_frame(Frame(10 + jump_s, moved(2))).sample()["flow"] == 255).all()
 
 
 def test_each_frame_has_the_speed_and_yaw_known_when_it_came():
-    feed = Preprocessor(Inputs(video=replace(VIDEO, travel=True)))
+    preprocessor = Preprocessor(Inputs(video=replace(VIDEO, travel=True)))
     for stamp_s, speed_mps in ((1.05, 5), (1.25, 6), (1.35, 7)):
-        feed.add_context(SimpleNamespace(stamp_s=stamp_s, speed_mps=speed_mps, yaw_rad=-1))
-    views = [feed.add_frame(Frame(stamp_s, TEXTURE)) for stamp_s in (1.0, 1.1, 1.2, 1.3)]
-    assert feed.sample(views[-1])["travel"].tolist() == [[0] * 3, *([1, v, -1] for v in (5, 5, 6))]
+        preprocessor.add_context(SimpleNamespace(stamp_s=stamp_s, speed_mps=speed_mps, yaw_rad=-1))
+    states = [preprocessor.add_frame(Frame(stamp_s, TEXTURE)) for stamp_s in (1.0, 1.1, 1.2, 1.3)]
+    assert states[-1].sample()["travel"].tolist() == [[0] * 3, *([1, v, -1] for v in (5, 5, 6))]
 
 
 def test_missing_frames_and_missing_labels_are_explained():
-    feed = Preprocessor(Inputs(video=replace(VIDEO, segmenter="labels")))
+    preprocessor = Preprocessor(Inputs(video=replace(VIDEO, segmenter="labels")))
     with pytest.raises(ModelError, match="needs camera frames"):
-        feed.add_frame(FrameInfo(1, (64, 64)))
+        preprocessor.add_frame(FrameInfo(1, (64, 64)))
     with pytest.raises(ModelError, match="--classes"):
-        feed.add_frame(Frame(1, TEXTURE))
+        preprocessor.add_frame(Frame(2, TEXTURE))
 
 
 def test_a_hugging_face_folder_gives_its_own_scores(tmp_path):
     hf = pytest.importorskip("transformers")
     inputs = Inputs(video=replace(VIDEO, segmenter="labels"))
-    feed = Preprocessor(inputs.with_segmenter(save_segformer(tmp_path)))
-    sample = feed.sample(feed.add_frame(Frame(1, TEXTURE)))
+    preprocessor = Preprocessor(inputs.with_segmenter(save_segformer(tmp_path)))
+    sample = preprocessor.add_frame(Frame(1, TEXTURE)).sample()
     assert {name: (a.shape, a.dtype) for name, a in sample.items()} == inputs.shapes()
     pixels = (TEXTURE / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     model = hf.SegformerForSemanticSegmentation.from_pretrained(tmp_path)

@@ -6,18 +6,17 @@ import cv2
 import numpy as np
 import pytest
 
+from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.camera import Camera, CameraConfig
 from driver_gaze_ros.core.context import Context, Fix, Velocity
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave
-from driver_gaze_ros.drives.playback import answers
+from driver_gaze_ros.drives.playback import Playback
 from driver_gaze_ros.drives.sources import open_drive
 from driver_gaze_ros.drives.tracks import read_track
-from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import SHARPNESS, find_model, without_frames
-from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.streets.load import load_map
 
 SIZE = 1920, 1080
@@ -26,21 +25,23 @@ KITTI = Camera((1241, 376), 718.9, 718.9, 607.2, 185.2)
 
 class Model:
     def __init__(self, checkpoint):
-        self.inputs, self.backend = read_header(checkpoint).inputs, load_backend(checkpoint)
+        self.predictor = Predictor(checkpoint)
 
-    def on(self, events, road_map=None, rig=None, every=1):
-        self.feed = Preprocessor(self.inputs, rig)
-        stream = answers(Drive(iter(events)), self.feed, self.backend, road_map, every)
-        return np.array([outputs["density"] for *_, outputs in stream])
+    def on(self, events, road_map=None, config=None, every=1):
+        self.predictor.preprocessor = Preprocessor(self.predictor.inputs, config, road_map)
+        frames = Playback(Drive(iter(events)), self.predictor, every)
+        return np.array([frame.prediction.density for frame in frames if frame.prediction])
 
-    def bending(self, radius_m, rig=None, on_map=True):
+    def bending(self, radius_m, config=None, on_map=True):
         """After ten seconds at 10 m/s on a circle; a positive radius turns left."""
         turn = np.arange(25) * 5 / radius_m
         road = radius_m * np.column_stack([np.sin(turn), 1 - np.cos(turn)])[: 25 * on_map]
-        feed, rate = Preprocessor(self.inputs, rig), 10 / radius_m
+        preprocessor, rate = Preprocessor(self.predictor.inputs, config), 10 / radius_m
         for s in np.arange(0, 10.1, 0.5):
-            feed.add_context(Context(s, 0, 0, 0, 0, rate * s, 10, rate, road, np.zeros((0, 5))))
-        return self.backend(feed.sample(feed.add_frame(FrameInfo(10.0, SIZE))))["density"]
+            preprocessor.add_context(
+                Context(s, 0, 0, 0, 0, rate * s, 10, rate, road, np.zeros((0, 5)))
+            )
+        return self.predictor.run(preprocessor.add_frame(FrameInfo(10.0, SIZE))).density
 
 
 @pytest.fixture(scope="module")
@@ -119,11 +120,11 @@ def test_left_hand_traffic_is_the_mirror_image(context):
 
 
 def test_the_context_lies_in_angles_about_straight_ahead(context):
-    def peak_deg(rig):
-        density = context.bending(60, rig)
+    def peak_deg(config):
+        density = context.bending(60, config)
         weights = density.sum(0) ** 8
         pixel = np.array([[centre(weights[None] / weights.sum()) * SIZE[0], 540]])
-        return np.degrees(rig.camera(SIZE, None).angles(pixel)[0, 0])
+        return np.degrees(config.camera(SIZE, None).angles(pixel)[0, 0])
 
     assert peak_deg(CameraConfig(fov_deg=60)) == pytest.approx(
         peak_deg(CameraConfig(fov_deg=110)), abs=1
@@ -134,15 +135,14 @@ def test_the_context_lies_in_angles_about_straight_ahead(context):
 
 def test_straight_ahead_is_learned_from_the_scene(glance, town):
     """A crop moves the vanishing point to (220, 180) of 540×250."""
-    picture = town.drive.render(0)[:250, 100:]
-    flickering = (cv2.add(picture, (index % 2,) * 4) for index in range(150))  # so not frozen
+    image = town.drive.render(0)[:250, 100:]
+    flickering = (cv2.add(image, (index % 2,) * 4) for index in range(150))  # so not frozen
     frames = (Frame(index / 5, pixels) for index, pixels in enumerate(flickering))
     fixes = [Fix(float(s), 45 + s * 1e-4, 7.0) for s in range(30)]
     glance.on(interleave(frames, fixes))
     expected = Camera.from_fov((540, 250), 90).angles(np.array([[220, 180]]))[0]
-    assert np.degrees(glance.feed.straight_ahead.angles) == pytest.approx(
-        np.degrees(expected), abs=2.5
-    )
+    learned = glance.predictor.preprocessor.straight_ahead.angles(Camera.from_fov((540, 250), 90))
+    assert np.degrees(learned) == pytest.approx(np.degrees(expected), abs=2.5)
 
 
 def test_the_context_pulls_attention_into_a_real_ramp(glance, data):
@@ -180,7 +180,7 @@ def test_the_rate_of_fixes_and_a_velocity_matter_little(context, data):
 
 def test_offline_too_a_black_camera_gets_the_mean_map(glance):
     black = [Frame(0, np.zeros((360, 640, 3), np.uint8))]
-    [answer] = glance.on(interleave(black))
+    [fallback] = glance.on(interleave(black))
     [usual] = Model(find_model("mean_prior")).on(interleave(black))
-    usual = cv2.resize(usual, answer.shape[::-1])
-    assert np.corrcoef(answer.ravel(), usual.ravel())[0, 1] > 0.99
+    usual = cv2.resize(usual, fallback.shape[::-1])
+    assert np.corrcoef(fallback.ravel(), usual.ravel())[0, 1] > 0.99

@@ -7,17 +7,16 @@ from functools import cache
 import numpy as np
 import pytest
 
+from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.drive import Drive
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.drives.playback import monitored
+from driver_gaze_ros.drives.playback import Playback
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.inference.preprocessor import Preprocessor
-from driver_gaze_ros.monitor.monitor import GazeClock, Monitor
+from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION
-from driver_gaze_ros.networks.header import Inputs
 
 SIZE, GRID = (960, 540), (48, 27)
 CAMERA = Camera.from_fov(SIZE, 90)
@@ -32,7 +31,7 @@ def density(*points, sigma_px=30):
 
 
 def play(*script, predicted=lambda t: density(ROAD), rate_hz=10, gaze_hz=30, monitor=None):
-    """The verdicts for a script of (seconds, where the eyes are)."""
+    """The states for a script of (seconds, where the eyes are)."""
     monitor, ends_s = monitor or Monitor(), np.cumsum([seconds for seconds, _ in script])
     for time_s in np.arange(0, ends_s[-1], 1 / gaze_hz).tolist():
         if where := script[ends_s.searchsorted(time_s, "right")][1]:
@@ -41,30 +40,30 @@ def play(*script, predicted=lambda t: density(ROAD), rate_hz=10, gaze_hz=30, mon
     return [monitor.update(time_s, predicted(time_s), CAMERA) for time_s in frames_s]
 
 
-def events(verdicts):
-    return list(dict.fromkeys((a.kind, a.since_s) for v in verdicts for a in v.alarms))
+def events(states):
+    return list(dict.fromkeys((a.kind, a.since_s) for v in states for a in v.alarms))
 
 
-def scores(verdicts):
-    return np.array([verdict.attentiveness for verdict in verdicts], float)
+def scores(states):
+    return np.array([state.attentiveness for state in states], float)
 
 
 def test_blinks_and_brief_glances_are_not_inattention():
-    verdicts = play(*[(2, ROAD), (0.4, BLINK), (2, ROAD), (0.9, MIRROR), (2, ROAD), (0.9, CABIN)])
-    assert scores(verdicts).min() > 0.9
-    assert not events(verdicts)
+    states = play(*[(2, ROAD), (0.4, BLINK), (2, ROAD), (0.9, MIRROR), (2, ROAD), (0.9, CABIN)])
+    assert scores(states).min() > 0.9
+    assert not events(states)
 
 
 @pytest.mark.parametrize("where", [CABIN, LAP, ASIDE])
 @pytest.mark.parametrize("sigma_px", [5, 30, 150])
 def test_a_long_look_away_is_one_alarm_however_sharp_the_density(where, sigma_px):
-    verdicts = play(
+    states = play(
         (3, ROAD), (4, where), (2, ROAD), predicted=lambda t: density(ROAD, sigma_px=sigma_px)
     )
-    assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(3 + 2, abs=0.25))]
-    assert verdicts[69].attentiveness < 0.05
-    assert verdicts[-1].attentiveness > 0.9
-    assert not verdicts[-1].alarms
+    assert events(states) == [(LOOKING_AWAY, pytest.approx(3 + 2, abs=0.25))]
+    assert states[69].attentiveness < 0.05
+    assert states[-1].attentiveness > 0.9
+    assert not states[-1].alarms
 
 
 @pytest.mark.parametrize(("rate_hz", "gaze_hz"), [(1, 30), (60, 10), (10, 500)])
@@ -75,9 +74,9 @@ def test_rates_do_not_change_the_score(rate_hz, gaze_hz):
 
 
 def test_a_peek_at_the_road_does_not_end_an_alarm():
-    verdicts = play((2, ROAD), *[(1.5, CABIN), (0.1, ROAD)] * 5)
-    assert len(events(verdicts)) == 1
-    assert verdicts[-1].alarms
+    states = play((2, ROAD), *[(1.5, CABIN), (0.1, ROAD)] * 5)
+    assert len(events(states)) == 1
+    assert states[-1].alarms
 
 
 def test_the_same_look_is_attentive_when_the_road_explains_it():
@@ -102,21 +101,21 @@ def test_a_flat_density_rules_nothing_out():
 
 @pytest.mark.parametrize("where", [LOST, BLINK, SILENT, (math.nan, 1), (math.inf, 1)])
 def test_eyes_that_cannot_be_seen_are_unknown_and_raise_nothing(where):
-    verdicts = play((1, where), (3, CABIN), (3, where), (1, ROAD))
-    assert verdicts[39].alarms
-    assert {(v.attentiveness, v.alarms) for v in verdicts[:10] + verdicts[51:70]} == {(None, ())}
-    assert (verdicts[60].gaze is None) == (where is SILENT)
-    assert verdicts[71].attentiveness > 0.9
-    assert len(events(verdicts)) == 1
+    states = play((1, where), (3, CABIN), (3, where), (1, ROAD))
+    assert states[39].alarms
+    assert {(v.attentiveness, v.alarms) for v in states[:10] + states[51:70]} == {(None, ())}
+    assert (states[60].gaze is None) == (where is SILENT)
+    assert states[71].attentiveness > 0.9
+    assert len(events(states)) == 1
 
 
 @pytest.mark.parametrize("value", [0, math.nan])
 def test_a_broken_density_is_unknown(value):
-    verdicts = play((1, ROAD), predicted=lambda t: np.full(GRID[::-1], value, float))
-    assert np.isnan(scores(verdicts)).all()
+    states = play((1, ROAD), predicted=lambda t: np.full(GRID[::-1], value, float))
+    assert np.isnan(scores(states)).all()
 
 
-def test_later_gaze_changes_no_verdict_and_a_loop_starts_afresh():
+def test_later_gaze_changes_no_state_and_a_loop_restarts():
     script, monitor = ((2, (500, 240)), (3, CABIN)), Monitor()
     first = scores(play(*script, monitor=monitor)).tolist()
     assert scores(play(*script, monitor=monitor)).tolist() == first
@@ -127,7 +126,7 @@ def test_gaze_without_densities_does_not_pile_up():
     monitor = Monitor()
     for sample in range(30_000):
         monitor.add_gaze(Gaze(sample / 100, *ROAD))
-    assert len(monitor._waiting) <= 20_000
+    assert len(monitor._queue) <= 20_000
     assert monitor.update(300, density(ROAD), CAMERA).attentiveness > 0.9
 
 
@@ -136,13 +135,65 @@ def test_gaze_without_densities_does_not_pile_up():
     [(0, 0.04, 0.04), (0, 3, 3), (0, 3, 0), (37, 0.04, 0.04), (-1e9, 0.04, 0.04)],
 )
 def test_another_clock_is_told_from_a_slow_model_or_camera(behind_s, frame_s, latency_s):
-    clock = GazeClock()
+    monitor = Monitor()
     for step in range(2000):
-        now_s = step / 100
-        gaze = clock.restamped(Gaze(now_s - behind_s, *ROAD))
+        now_s = 100 + step / 100
+        monitor.add_gaze(Gaze(now_s - behind_s, *ROAD), now_s)
         if step % round(frame_s * 100) == 0:
-            clock.see_frame(now_s - latency_s, now_s)
-    assert gaze.stamp_s == pytest.approx(now_s, abs=0.05)
+            monitor.advance(now_s - latency_s, now_s)
+    assert monitor.clock_offset_s == pytest.approx(behind_s, abs=0.05)
+
+
+def rounded(time_s):
+    """As from a driver that rounds the seconds, and so is a second ahead half of the time."""
+    return int(time_s + 0.5) + time_s % 1
+
+
+@pytest.mark.parametrize(
+    ("camera", "tracker", "faults"),
+    [
+        (rounded, float, {"erratic_stamps"}),
+        (float, rounded, {"gaze_stamps"}),
+        (rounded, rounded, {"erratic_stamps", "gaze_stamps"}),
+        (lambda t: 7.0, lambda t: 0.0, {"gaze_stamps"}),
+        (lambda t: t - 0.8 * (t > 106), float, set()),
+        (float, lambda t: t - 0.8 * (t > 106), set()),
+    ],
+    ids=["camera", "tracker", "both", "stuck", "camera steps back", "tracker steps back"],
+)
+def test_faulty_stamps_do_not_switch_the_alarm_off(camera, tracker, faults):
+    monitor, states = Monitor(), []
+    for time_s in (100 + frame / 25 for frame in range(300)):
+        monitor.add_gaze(Gaze(tracker(time_s), *(CABIN if time_s > 105 else ROAD)), time_s)
+        states.append(monitor.update(camera(time_s), density(ROAD), CAMERA, time_s))
+    assert all(state.alarms for state in states[200:])
+    assert len(events(states)) == 1
+    assert {fault.name for fault in states[-1].faults} == faults
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [
+        ((0.5, 0.48), "0 to 1"),
+        ((0.02, -0.01, GazeCode.MIRROR), "unit ray"),
+        ((0.99, 0.05, GazeCode.LOST), "unit ray"),
+        ((960, 540), "another size"),
+        ((640, 360), "another size"),
+        ((320, 180), "another size"),
+    ],
+)
+def test_gaze_in_other_units_is_named_and_not_judged(where, words):
+    states = play((5, where), (0.5, CABIN), (5, where))
+    assert np.isnan(scores(states)[1:]).all()
+    assert not events(states)
+    [fault] = states[-1].faults
+    assert words in fault.message
+
+
+def test_a_long_stare_along_the_diagonal_is_an_alarm_once_the_units_are_known():
+    state = play((6, ROAD), (60, (200, 100)), rate_hz=2, gaze_hz=10)[-1]
+    assert state.alarms
+    assert not state.faults
 
 
 @pytest.mark.parametrize(("every", "behind_s"), [(1, 0), (25, 0), (8, 37), (8, None)])
@@ -153,15 +204,12 @@ def test_a_recording_gives_the_same_alarm_at_any_stride_and_on_any_clock(every, 
                 yield time_s, Gaze(time_s - behind_s, *(CABIN if time_s > 5 else ROAD))
             yield time_s, FrameInfo(time_s, SIZE)
 
-    def backend(sample):
-        return {"density": density(ROAD)}
-
-    walk = monitored(Drive(recording()), Preprocessor(Inputs()), backend, None, every)
-    verdicts = [verdict for *_, verdict in walk]
+    predictor = Predictor("mean_prior", backend="eager")
+    states = [frame.monitor for frame in Playback(Drive(recording()), predictor, every, Monitor())]
     if behind_s is None:
-        assert np.isnan(scores(verdicts)).all()
+        assert np.isnan(scores(states)).all()
     else:
-        assert events(verdicts) == [(LOOKING_AWAY, pytest.approx(7.04, abs=0.05))]
+        assert events(states) == [(LOOKING_AWAY, pytest.approx(7.04, abs=0.05))]
 
 
 def test_a_light_or_brief_region_is_not_missed_and_a_look_ends_the_alarm():
@@ -170,9 +218,9 @@ def test_a_light_or_brief_region_is_not_missed_and_a_look_ends_the_alarm():
 
     assert not events(play((8, ROAD), predicted=during(8, *[ROAD] * 4, ASIDE)))
     assert not events(play((8, ROAD), predicted=during(2.5, ROAD, ASIDE)))
-    verdicts = play((5, ROAD), (0.3, ASIDE), (4, ROAD), predicted=during(9, ROAD, ASIDE))
-    assert events(verdicts) == [(MISSED_REGION, pytest.approx(3, abs=0.15))]
-    assert [bool(verdicts[frame].alarms) for frame in (49, 52)] == [True, False]
+    states = play((5, ROAD), (0.3, ASIDE), (4, ROAD), predicted=during(9, ROAD, ASIDE))
+    assert events(states) == [(MISSED_REGION, pytest.approx(3, abs=0.15))]
+    assert [bool(states[frame].alarms) for frame in (49, 52)] == [True, False]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -187,7 +235,7 @@ def test_on_a_generated_drive_a_hazard_is_missed_unless_the_driver_glances_at_it
         return ROAD[0] + side * (260 + 30 * (time_s - 2)), 290
 
     def watch(glance_s):
-        monitor, verdicts = Monitor(), []
+        monitor, states = Monitor(), []
         for time_s, (u, v, code) in zip(times_s.tolist(), rows.tolist(), strict=True):
             gaze = Gaze(time_s, u, v, int(code))
             if glance_s <= time_s < glance_s + 0.3:
@@ -196,11 +244,11 @@ def test_on_a_generated_drive_a_hazard_is_missed_unless_the_driver_glances_at_it
             predicted = truth_map(rows[road & (abs(times_s - time_s) < 1.5), :2], SIZE, 30, GRID)
             if 2 <= time_s < 6:
                 predicted = 0.6 * predicted + 0.4 * density(hazard(time_s))
-            verdicts.append(monitor.update(time_s, predicted, CAMERA))
-        return verdicts
+            states.append(monitor.update(time_s, predicted, CAMERA))
+        return states
 
     assert not events(watch(glance_s=3))
-    verdicts = watch(glance_s=math.inf)
-    assert events(verdicts) == [(MISSED_REGION, pytest.approx(4.6, abs=0.6))]
-    assert verdicts[140].alarms[0].pixel == pytest.approx(hazard(times_s[140]), abs=5)
-    assert not verdicts[170].alarms
+    states = watch(glance_s=math.inf)
+    assert events(states) == [(MISSED_REGION, pytest.approx(4.6, abs=0.6))]
+    assert states[140].alarms[0].pixel == pytest.approx(hazard(times_s[140]), abs=5)
+    assert not states[170].alarms

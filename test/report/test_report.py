@@ -18,7 +18,7 @@ from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.inference.preprocessor import FrameState
+from driver_gaze_ros.inference.predictor import Prediction
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION, Alarm, MonitorState
 from driver_gaze_ros.networks.header import Header, Inputs
 from driver_gaze_ros.report import events, route, wording
@@ -68,8 +68,10 @@ def steps(
         eyes = Gaze(stamp_s, *(FAR_LEFT if alarms else CENTRE))
         verdict = MonitorState(stamp_s, 0.1 if alarms else 0.9, alarms, eyes)
         frame = FrameInfo(stamp_s, SIZE) if pixels is None else Frame(stamp_s, pixels)
-        view = FrameState(CAMERA, context if gps(time_s) else None)
-        yield frame, view, {"density": DENSITY}, verdict if gaze else MonitorState(stamp_s)
+        prediction = Prediction(
+            frame, CAMERA, context if gps(time_s) else None, {"density": DENSITY}
+        )
+        yield prediction, verdict if gaze else MonitorState(stamp_s)
 
 
 def journal_of(times_s, **options):

@@ -1,4 +1,4 @@
-"""Where a gaze sample lies, beside the prediction and beside the driver's habit.
+"""Where a gaze sample lies, relative to the prediction and to its usual place.
 
 A direction is a complex number of degrees: to the right, and upward.
 """
@@ -11,11 +11,11 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.inference.points import find_peaks
 
-_HABIT_S = 30.0
-_FIRST_GUESS_S = 1.0  # what a habit's starting value counts for
+_MEMORY_S = 30.0
+_PRIOR_S = 1.0  # the weight of a running mean's starting value
 _CALIBRATING_DEG = 15.0  # gaze that is farther from the prediction says nothing of the tracker
 _DENSE_OF_PEAK = 0.5
-LIGHT = 0.15  # a peak with less of the predicted attention is no reason to look there
+MIN_PEAK_WEIGHT = 0.15  # a peak with less of the predicted attention is no reason to look there
 
 
 def directions(camera: Camera, pixels: Floats) -> list[complex]:
@@ -31,8 +31,8 @@ class Peak:
 
 
 class PredictedPeaks:
-    """A density and its peaks, heaviest first. Peaks stay put however sharp the density is, which
-    is why one threshold serves every model."""
+    """A density and its peaks, heaviest first. Peaks do not move with the density's sharpness,
+    so one threshold serves every model."""
 
     def __init__(self, density: Floats, camera: Camera) -> None:
         self.camera = camera
@@ -53,20 +53,20 @@ class PredictedPeaks:
 
 
 @dataclass(frozen=True)
-class Look:
+class Glance:
     """Gaze on the scene, with the tracker's offset taken out."""
 
     direction: complex
     from_usual: complex  # from where the prediction usually is
     nearest: Peak
-    dense: bool  # in the thick of the density, which for a broad one reaches far from any peak
+    dense: bool  # the density there is at least half its peak, which for a broad one reaches far
 
     @property
     def miss_deg(self) -> float:
         return abs(self.direction - self.nearest.direction)
 
 
-class Habits:
+class GazeCalibration:
     """Learns where the prediction usually is, and by how much gaze usually misses it. Trackers
     slip and drivers differ, by several degrees."""
 
@@ -74,23 +74,23 @@ class Habits:
         self._offset = _RunningMean(0j)
         self._usual: _RunningMean | None = None
 
-    def look(self, direction: complex, dense: bool, peaks: list[Peak], step_s: float) -> Look:
+    def correct(self, direction: complex, dense: bool, peaks: list[Peak], step_s: float) -> Glance:
         main = peaks[0].direction
         self._usual = self._usual or _RunningMean(main)
         self._usual.add(main, step_s)
         if abs(direction - main) < _CALIBRATING_DEG:
             self._offset.add(direction - main, step_s)
         direction -= self._offset.value
-        reasons = [peak for peak in peaks if peak.weight >= LIGHT] or peaks
-        nearest = min(reasons, key=lambda peak: abs(direction - peak.direction))
-        return Look(direction, direction - self._usual.value, nearest, dense)
+        salient = [peak for peak in peaks if peak.weight >= MIN_PEAK_WEIGHT] or peaks
+        nearest = min(salient, key=lambda peak: abs(direction - peak.direction))
+        return Glance(direction, direction - self._usual.value, nearest, dense)
 
 
 @dataclass
 class _RunningMean:
     value: complex
-    seen_s: float = _FIRST_GUESS_S
+    seen_s: float = _PRIOR_S
 
     def add(self, value: complex, step_s: float) -> None:
-        self.seen_s = min(self.seen_s + step_s, _HABIT_S)
+        self.seen_s = min(self.seen_s + step_s, _MEMORY_S)
         self.value += (value - self.value) * step_s / self.seen_s

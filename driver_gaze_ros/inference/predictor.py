@@ -1,0 +1,176 @@
+"""The one way to run a model: for the gaze node, every command, and users' own Python."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera, CameraConfig
+from driver_gaze_ros.core.context import Context, Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.errors import InputError, SettingError
+from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.frame import Frame, FrameInfo
+from driver_gaze_ros.core.limits import check_image_size
+from driver_gaze_ros.inference.backends import Outputs, load_backend
+from driver_gaze_ros.inference.camera_health import blind_density
+from driver_gaze_ros.inference.points import find_glimpses, find_peaks
+from driver_gaze_ros.inference.preprocessor import NO_GPS, OUT_OF_ORDER, FrameState, Preprocessor
+from driver_gaze_ros.networks.catalog import find_model, without_frames
+from driver_gaze_ros.networks.header import read_header
+
+if TYPE_CHECKING:
+    from driver_gaze_ros.streets.road_map import RoadMap
+
+_TO_RGB = {(): cv2.COLOR_GRAY2RGB, (1,): cv2.COLOR_GRAY2RGB}
+_TO_RGB |= {(3,): cv2.COLOR_BGR2RGB, (4,): cv2.COLOR_BGRA2RGB}
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Where an attentive driver would look in one frame. `outputs` are the network's, by name."""
+
+    frame: Frame | FrameInfo = field(repr=False)
+    camera: Camera
+    context: Context | None = field(repr=False)
+    outputs: Outputs = field(repr=False)
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def stamp_s(self) -> float:
+        return self.frame.stamp_s
+
+    @property
+    def density(self) -> Floats:
+        """(rows, columns): a small grid that spans the frame and sums to 1."""
+        return self.outputs["density"]
+
+    @cached_property
+    def points(self) -> Floats:
+        """(N, 3): u and v in the frame's pixels, and the share of attention. Heaviest first."""
+        return find_peaks(self.density, self.camera.size)
+
+    @cached_property
+    def glimpses(self) -> Floats:
+        """(N, 4): Reinforced Attention's glimpses and then its point. Other models have none."""
+        return find_glimpses(self.outputs, self.camera.size)
+
+    @property
+    def status(self) -> str:
+        """`ok`, or the name of the gravest fault. GPS is optional, so having none is `ok`."""
+        return next((fault.name for fault in self.faults if fault.name != NO_GPS), "ok")
+
+
+class Predictor:
+    """Runs a model on camera frames, with GPS and a map if there are any.
+
+    The arguments are the gaze node's parameters. `straight_ahead` is where a straight road
+    vanishes, as fractions of the width and height; without it, it is learned while driving.
+    Without `video`, glance runs as its context expert. `rebuild` compiles the model again.
+
+    `predict` is the short way. The gaze node calls its two halves on two threads: `add_frame`,
+    which is quick and must see every frame, and `run`, which may skip some.
+    """
+
+    def __init__(
+        self,
+        model: str | PathLike[str] = "glance",
+        *,
+        map: "str | PathLike[str] | RoadMap | None" = None,
+        fov_deg: float = DEFAULT_FOV_DEG,
+        straight_ahead: tuple[float, float] | None = None,
+        traffic_side: str = "right",
+        device: str = "auto",
+        backend: str = "auto",
+        threads: int = 0,
+        segmenter: str = "",
+        video: bool = True,
+        rebuild: bool = False,
+    ) -> None:
+        if traffic_side not in ("right", "left"):
+            raise SettingError(f"'traffic_side' must be right or left, not '{traffic_side}'.")
+        config = CameraConfig(fov_deg, straight_ahead, left_hand_traffic=traffic_side == "left")
+        whole = find_model(str(model))
+        road_map = _load_map(map)
+
+        self.checkpoint = whole if video else without_frames(whole)
+        self.context_expert_only = self.checkpoint != whole
+        self.header = read_header(self.checkpoint)
+        self.inputs = self.header.inputs.with_segmenter(segmenter)
+        self.backend = load_backend(self.checkpoint, backend, device, threads, rebuild=rebuild)
+        self.preprocessor = Preprocessor(self.inputs, config, road_map, self.backend)
+
+    @property
+    def predicts_point(self) -> bool:
+        """Whether the model has Reinforced Attention, and so gives `glimpses`."""
+        return self.header.architecture in ("reinforced_attention", "sharpened")
+
+    def predict(self, bgr: Pixels, stamp_s: float | None = None) -> Prediction:
+        """The prediction for an 8-bit image as OpenCV reads it: BGR, BGRA or grey.
+
+        With `stamp_s`, images form a video. Without, each stands alone, at the newest fix.
+        """
+        if stamp_s is None:
+            frame = _to_frame(bgr, self.preprocessor.newest_gps_s or 0.0)
+            return self.run(self.preprocessor.single_frame(frame))
+        frame = _to_frame(bgr, stamp_s)
+        return self.run(
+            self.add_frame(frame) or self.preprocessor.single_frame(frame, OUT_OF_ORDER)
+        )
+
+    def add_fix(self, stamp_s: float, lat: float, lon: float, sigma_m: float | None = None) -> None:
+        """A GPS position in degrees, on the frames' clock, with its standard deviation if known."""
+        self.preprocessor.add_fix(Fix(float(stamp_s), float(lat), float(lon), sigma_m))
+
+    def add_velocity(self, stamp_s: float, east_mps: float, north_mps: float) -> None:
+        self.preprocessor.add_velocity(Velocity(float(stamp_s), float(east_mps), float(north_mps)))
+
+    def add_frame(
+        self, frame: Frame | FrameInfo, arrival_s: float | None = None
+    ) -> FrameState | None:
+        """What `run` takes, or None for a frame that is dropped as repeated or late."""
+        return self.preprocessor.add_frame(frame, arrival_s)
+
+    def run(self, state: FrameState) -> Prediction:
+        outputs = self.backend(state.sample())
+        straight_ahead = self.preprocessor.straight_ahead
+        if state.blind:  # so the network's outputs mean nothing, and only their grid is kept
+            ahead = straight_ahead.angles(state.camera)
+            outputs = {"density": blind_density(state.camera, ahead, outputs["density"].shape)}
+        elif state.context and "scene" in outputs:
+            straight_ahead.learn(outputs["scene"], state.camera, state.context)
+        return Prediction(state.frame, state.camera, state.context, outputs, state.faults)
+
+    def reset(self, map: "str | PathLike[str] | RoadMap | None" = None) -> None:
+        """Begin another drive, on this map or else on the same one."""
+        self.preprocessor.reset(_load_map(map) or self.preprocessor.road_map)
+
+    def close(self) -> None:
+        """Release the model, and with it any GPU memory."""
+        self.backend.close()
+
+
+def _load_map(source: "str | PathLike[str] | RoadMap | None") -> "RoadMap | None":
+    if not isinstance(source, str | PathLike):
+        return source
+    from driver_gaze_ros.streets.load import load_map  # slow to import, and often not needed
+
+    return load_map(Path(source).expanduser())
+
+
+def _to_frame(bgr: Pixels, stamp_s: float) -> Frame:
+    is_array = isinstance(bgr, np.ndarray)
+    is_image = is_array and bgr.ndim > 1 and bgr.shape[2:] in _TO_RGB and bgr.size > 0
+    if not is_image or bgr.dtype != np.uint8:
+        found = f"{bgr.dtype} of shape {bgr.shape}" if is_array else type(bgr).__name__
+        raise InputError(
+            f"The image must be a uint8 NumPy array (height, width, 3) in BGR order, not {found}."
+        )
+    if not math.isfinite(stamp_s):
+        raise InputError(f"stamp_s must be a time in seconds, not {stamp_s}.")
+    check_image_size(bgr.shape[1], bgr.shape[0], "The image")
+    return Frame(float(stamp_s), bgr, _TO_RGB[bgr.shape[2:]])
