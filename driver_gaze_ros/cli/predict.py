@@ -18,7 +18,7 @@ def predict(
     model: shared.Model = "glance",
     map_path: shared.OptionalMap = None,
     track: shared.Track = None,
-    track_offset: shared.TrackOffset = 0.0,
+    track_offset: shared.TrackOffset = None,
     fps: Annotated[
         float | None,
         typer.Option(min=0.01, help="The frame rate of images (25), or a video's true one."),
