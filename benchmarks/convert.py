@@ -23,7 +23,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from driver_gaze_ros.drives.datasets.dreyeve_files import FRAME_SIZE, RATE_HZ
+from driver_gaze_ros.drives.datasets.dreyeve import FRAME_SIZE, RATE_HZ
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 
 BIT_RATE = 16_000_000

@@ -73,10 +73,10 @@ def write_inputs(folder: Path, scale: float) -> None:
     write_grid(folder / "grid.osm", MAP_POINTS * scale)
     write_track(folder / "track.csv", FIXES * scale)
     write_track(folder / "short.csv", FRAMES * scale / RATE_HZ)
-    picture = np.random.default_rng(0).integers(0, 256, (*FRAME_SIZE[::-1], 3), np.uint8)
+    image = np.random.default_rng(0).integers(0, 256, (*FRAME_SIZE[::-1], 3), np.uint8)
     video = VideoWriter(folder / "video.mp4")
     for index in range(round(FRAMES * scale)):
-        video.write(np.roll(picture, 2 * index, axis=1), index / RATE_HZ)
+        video.write(np.roll(image, 2 * index, axis=1), index / RATE_HZ)
     video.close()
 
 

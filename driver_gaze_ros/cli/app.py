@@ -48,11 +48,14 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Backend = Annotated[str, typer.Option(help="auto, onnx, onnx_int8, cuda, tensorrt or eager.")]
 Fov = Annotated[
     float,
-    typer.Option(min=10, max=170, help="Horizontal degrees of view, if there is no CameraInfo."),
+    typer.Option(min=10, max=170, help="Horizontal field of view in degrees, without CameraInfo."),
 ]
 StraightAhead = Annotated[
     tuple[float, float] | None,
-    typer.Option(help="Where a straight road vanishes, as shares of the width and height."),
+    typer.Option(
+        help="The vanishing point of a straight road, as fractions of the width and height. "
+        "It is learned if left out or negative."
+    ),
 ]
 Side = Annotated[TrafficSide, typer.Option(help="The side of the road that traffic keeps to.")]
 

@@ -26,7 +26,7 @@ Jobs = Annotated[
     int | None,
     typer.Option(min=1, max=64, help="Bags to write at once.", show_default="cores, to 8"),
 ]
-Again = Annotated[bool, typer.Option("--force", help="Convert again the bags that exist.")]
+Reconvert = Annotated[bool, typer.Option("--force", help="Convert existing bags again.")]
 
 
 @convert.command()
@@ -70,45 +70,46 @@ def dreyeve(
         str | None,
         typer.Option(
             metavar="SOURCE",
-            help="fixations, salmaps, original or none.",
+            help="The ground truth: fixations, salmaps, original or none.",
             show_default="fixations with --annotations, else original if it is there",
         ),
     ] = None,
     runs: Annotated[str | None, typer.Option(help="Such as 1-34,47.", show_default="all")] = None,
     width: Width = 960,
-    flow: Annotated[bool, typer.Option(help="Move fixations along the video's flow.")] = True,
+    flow: Annotated[bool, typer.Option(help="Move fixations along the optical flow.")] = True,
     future_velocity: Annotated[
         bool,
         typer.Option(
-            "--future-velocity", help="Add the speed and course, which see up to 1 s ahead."
+            "--future-velocity", help="Add the speed and course, which are non-causal by 1 s."
         ),
     ] = False,
     jobs: Jobs = None,
-    force: Again = False,
+    force: Reconvert = False,
 ) -> None:
     """Make a bag from each run of DR(eye)VE. Run it again to resume."""
     from driver_gaze_ros.drives.datasets.dreyeve import TERMS, Options, plan
 
     options = Options(annotations, truth, width, flow, future_velocity)
     planned = plan(data, None if runs is None else _run_numbers(runs), options)
-    if silent := [job.name for job in planned if job.notes["video"] == "no"]:
-        console.print(f"No video, and so no images, in runs {', '.join(silent)}.", style="yellow")
+    if without_video := [job.name for job in planned if job.notes["video"] == "no"]:
+        console.print(
+            f"No video, and so no images, in runs {', '.join(without_video)}.", style="yellow"
+        )
     sources = sorted({job.notes["truth"] for job in planned})
-    console.print(f"Truth: {' and '.join(sources)}. DR(eye)VE is for {TERMS}.")
+    console.print(f"Ground truth: {' and '.join(sources)}. DR(eye)VE is for {TERMS}.")
     if len(sources) > 1:
         console.print("Two sources cannot be used together; --no-flow gives one.", style="yellow")
     if future_velocity:
-        console.print("These bags see the future: their velocity is not causal.", style="yellow")
+        console.print("The velocity in these bags is non-causal, by up to 1 s.", style="yellow")
 
     written, failed = _write(planned, output, jobs, force)
     if written:
-        speeds, courses = (
-            sum(int(n[f"dropped_{k}"]) for n in written) for k in ("speeds", "courses")
-        )
+        speeds = sum(int(notes["dropped_speeds"]) for notes in written)
+        courses = sum(int(notes["dropped_courses"]) for notes in written)
         rest = "" if future_velocity else " The rest go in only with --future-velocity."
         console.print(f"Dropped {speeds} impossible speeds and {courses} courses.{rest}")
     if failed:
-        raise InputError(f"Could not convert {', '.join(failed)}. Mend that and run this again.")
+        raise InputError(f"Could not convert {', '.join(failed)}. Fix that and run this again.")
 
 
 @convert.command()
@@ -118,13 +119,13 @@ def bdda(
     annotations: Annotations = None,
     width: Width = 960,
     jobs: Jobs = None,
-    force: Again = False,
+    force: Reconvert = False,
 ) -> None:
     """Make a bag from each clip of BDD-A. Run it again to resume."""
     from driver_gaze_ros.drives.datasets.bdda import TERMS, plan
 
     planned, unusable = plan(data, annotations, width)
-    console.print(f"Truth: gazemaps. BDD-A is for {TERMS}.")
+    console.print(f"Ground truth: gazemaps. BDD-A is for {TERMS}.")
     for name, reason in unusable.items():
         console.print(f"Skipped {name}: {reason}", style="yellow")
     written, failed = _write(planned, output, jobs, force)
@@ -143,12 +144,13 @@ def synthetic(
     width: Width = 320,
     fps: Annotated[float, typer.Option(min=1, max=120, help="The camera's rate.")] = 25,
     fog: Annotated[
-        float | None, typer.Option(min=5, help="Metres of sight: only the map then shows a bend.")
+        float | None,
+        typer.Option(min=5, help="Visibility in metres: only the map then shows a bend."),
     ] = None,
     classes: Annotated[
         bool, typer.Option("--classes", help="Add each frame's Cityscapes class labels.")
     ] = False,
-    force: Again = False,
+    force: Reconvert = False,
 ) -> None:
     """Generate synthetic drives with scripted gaze: BAGS/01, and its map BAGS/01.osm, and so on."""
     from driver_gaze_ros.drives.generated import check_synthetic_output, write_synthetic
@@ -199,7 +201,8 @@ def _run_numbers(text: str) -> set[int]:
 
     runs: set[int] = set()
     for part in text.split(","):
-        if not (numbers := run_range(part)):
+        numbers = run_range(part)
+        if not numbers:
             raise SettingError(f"--runs cannot take '{part}'. Write it like 1-34,47.")
         runs.update(numbers)
     return runs

@@ -28,9 +28,10 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(_ConsoleHandler())
     logger.propagate = False
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # unwinding removes any drafts
-        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(stop, lambda number, _: _stop(128 + number))
+    # Exit by an exception, so that unfinished outputs are removed on the way out.
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signal_number) is not signal.SIG_IGN:  # nohup ignores SIGHUP
+            signal.signal(signal_number, lambda number, _: _stop(128 + number))
     try:
         app(prog_name="driver-gaze")
     except (DriverGazeError, OSError) as error:
@@ -43,10 +44,10 @@ def main() -> None:
 
 
 def _stop(exit_code: int) -> None:
-    """Exit, and again each second: some libraries swallow any exception while they are imported."""
+    """Exit, retrying each second: some libraries swallow any exception during their import."""
     signal.signal(signal.SIGALRM, lambda *_: _stop(exit_code))
     signal.alarm(1)
-    if sys.exc_info()[1] is None:  # or else a clean-up is under way
+    if sys.exc_info()[1] is None:  # do not interrupt a clean-up
         sys.exit(exit_code)
 
 

@@ -1,4 +1,4 @@
-"""Faults that a user can mend. Each message says what is wrong and what to do about it."""
+"""Errors that a user can fix. Each message says what is wrong and what to do about it."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -43,6 +43,7 @@ class OutputError(DriverGazeError):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest choice, or else all of them."""
     known = sorted(choices)
-    if nearest := get_close_matches(word, known, 1) or get_close_matches(word.lower(), known, 1):
+    nearest = get_close_matches(word, known, 1) or get_close_matches(word.lower(), known, 1)
+    if nearest:
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(known)}."

@@ -14,7 +14,7 @@ MAX_FETCH_KM2 = 2500
 
 
 def check_image_size(width: int, height: int, what: str) -> None:
-    """Refuse a picture by the size that its header claims, before memory is taken for it."""
+    """Refuse an image by the size that its header claims, before memory is allocated for it."""
     if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE:
         raise InputError(
             f"{what} is {width}×{height} pixels, past the limit of "

@@ -60,13 +60,13 @@ def write_bag(
                 on_frame()
             if isinstance(reading, FrameInfo):
                 continue
-            role, message = _message(reading, getattr(reading, "stamp_s", arrival_s))
-            kind = message.__msgtype__
+            role, message = _to_message(reading, getattr(reading, "stamp_s", arrival_s))
+            msgtype = message.__msgtype__
             if role not in connections:
-                topic = "/" + usual_name(role, kind)
-                connections[role] = writer.add_connection(topic, kind, typestore=typestore())
+                topic = "/" + usual_name(role, msgtype)
+                connections[role] = writer.add_connection(topic, msgtype, typestore=typestore())
             seconds, nanoseconds = split_stamp(arrival_s)
-            data = typestore().serialize_cdr(message, kind)
+            data = typestore().serialize_cdr(message, msgtype)
             writer.write(connections[role], seconds * 10**9 + nanoseconds, data)
 
 
@@ -88,47 +88,54 @@ def _replaced_by_bag(path: Path, source: str | None) -> tuple[list[str], list[Pa
     entries = ["metadata.yaml", *(file.name for file in bag_files(path))]
     metadata = read_metadata(path)
     notes = metadata.get("custom_data")
-    is_ours = isinstance(notes, dict) and NOTE_PREFIX + "format_version" in notes
-    if not is_ours or metadata["custom_data"].get(NOTE_PREFIX + "source") != source:
+    if not isinstance(notes, dict) or NOTE_PREFIX + "format_version" not in notes:
+        return entries, []
+    if notes.get(NOTE_PREFIX + "source") != source:
         return entries, []
     listed = {"metadata.yaml", *metadata.get("relative_file_paths", ())}
     return entries, [path / name for name in entries if name in listed]
 
 
-def _new(kind: str, *values: Any, **fields: Any) -> Any:
-    return typestore().types[kind.replace("/", "/msg/")](*values, **fields)
+def _ros_message(msgtype: str, *values: Any, **fields: Any) -> Any:
+    return typestore().types[msgtype.replace("/", "/msg/")](*values, **fields)
 
 
-def _message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
+def _to_message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
     frame_id = GPS_FRAME if isinstance(reading, Fix | Velocity) else CAMERA_FRAME
-    stamp = _new("builtin_interfaces/Time", *split_stamp(stamp_s))
-    header = _new("std_msgs/Header", stamp, frame_id)
+    stamp = _ros_message("builtin_interfaces/Time", *split_stamp(stamp_s))
+    header = _ros_message("std_msgs/Header", stamp, frame_id)
     match reading:
         case Frame():
-            return "image", _new("sensor_msgs/CompressedImage", header, *_jpeg(reading))
+            return "image", _ros_message("sensor_msgs/CompressedImage", header, *_jpeg(reading))
         case Camera():
-            return "camera_info", _new("sensor_msgs/CameraInfo", header, **_camera_info(reading))
+            return "camera_info", _ros_message(
+                "sensor_msgs/CameraInfo", header, **_camera_info(reading)
+            )
         case Fix():
             return "fix", _nav_sat_fix(header, reading)
         case Velocity():
-            linear = _new("geometry_msgs/Vector3", reading.east_mps, reading.north_mps, 0.0)
-            twist = _new(
-                "geometry_msgs/Twist", linear, _new("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
+            linear = _ros_message("geometry_msgs/Vector3", reading.east_mps, reading.north_mps, 0.0)
+            twist = _ros_message(
+                "geometry_msgs/Twist", linear, _ros_message("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
             )
-            return "velocity", _new("geometry_msgs/TwistStamped", header, twist)
+            return "velocity", _ros_message("geometry_msgs/TwistStamped", header, twist)
         case Gaze():
-            point = _new("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
-            return "gaze", _new("geometry_msgs/PointStamped", header, point)
+            point = _ros_message("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
+            return "gaze", _ros_message("geometry_msgs/PointStamped", header, point)
         case Labels():
-            pairs = [_new("diagnostic_msgs/KeyValue", *pair) for pair in reading.values.items()]
-            status = _new("diagnostic_msgs/DiagnosticStatus", 0, "labels", "", "", pairs)
-            return "labels", _new("diagnostic_msgs/DiagnosticArray", header, [status])
+            pairs = [
+                _ros_message("diagnostic_msgs/KeyValue", *pair) for pair in reading.values.items()
+            ]
+            status = _ros_message("diagnostic_msgs/DiagnosticStatus", 0, "labels", "", "", pairs)
+            return "labels", _ros_message("diagnostic_msgs/DiagnosticArray", header, [status])
         case Fixations():
             return "fixations", _point_cloud(header, reading)
         case TruthMap() | ClassMap():
             role = "classes" if isinstance(reading, ClassMap) else "truth_map"
-            packing = "mono8; png compressed mono8"
-            return role, _new("sensor_msgs/CompressedImage", header, packing, reading.png)
+            image_format = "mono8; png compressed mono8"
+            return role, _ros_message(
+                "sensor_msgs/CompressedImage", header, image_format, reading.png
+            )
     raise TypeError(f"No message holds a {type(reading).__name__}.")
 
 
@@ -144,7 +151,7 @@ def _camera_info(camera: Camera) -> dict[str, Any]:
     fields = {
         k: np.array(v) if isinstance(v, list) else v for k, v in camera_fields(camera).items()
     }
-    roi = _new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+    roi = _ros_message("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     return {**fields, "binning_x": 0, "binning_y": 0, "roi": roi}
 
 
@@ -152,15 +159,27 @@ def _point_cloud(header: Any, fixations: Fixations) -> Any:
     xyz = np.zeros((len(fixations.points), 3), "<f4")
     xyz[:, :2] = fixations.points
     float32 = 7
-    fields = [_new("sensor_msgs/PointField", n, 4 * i, float32, 1) for i, n in enumerate("xyz")]
-    layout = 1, len(xyz), fields, False, 12, xyz.nbytes  # one little-endian row
-    return _new("sensor_msgs/PointCloud2", header, *layout, xyz.ravel().view(np.uint8), True)
+    fields = [
+        _ros_message("sensor_msgs/PointField", n, 4 * i, float32, 1) for i, n in enumerate("xyz")
+    ]
+    return _ros_message(
+        "sensor_msgs/PointCloud2",
+        header,
+        height=1,
+        width=len(xyz),
+        fields=fields,
+        is_bigendian=False,
+        point_step=12,
+        row_step=xyz.nbytes,
+        data=xyz.ravel().view(np.uint8),
+        is_dense=True,
+    )
 
 
 def _nav_sat_fix(header: Any, fix: Fix) -> Any:
-    status = _new("sensor_msgs/NavSatStatus", status=0, service=1)  # a plain GPS fix
+    status = _ros_message("sensor_msgs/NavSatStatus", status=0, service=1)  # a plain GPS fix
     covariance = np.eye(3).ravel() * (fix.sigma_m or 0.0) ** 2
     approximated = int(fix.sigma_m is not None)
-    return _new(
+    return _ros_message(
         "sensor_msgs/NavSatFix", header, status, fix.lat, fix.lon, np.nan, covariance, approximated
     )

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats
 
-_FAR = 8  # deviations; farther tails would be subnormal floats, which CPUs multiply slowly
+_FAR = 8  # sigmas; farther tails would be subnormal floats, which CPUs multiply slowly
 
 
 def truth_map(

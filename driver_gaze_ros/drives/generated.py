@@ -12,7 +12,7 @@ from driver_gaze_ros.core.outputs import check_output, check_replaceable, staged
 from driver_gaze_ros.drives.bag_writer import check_bag_output, write_bag
 from driver_gaze_ros.drives.drive import ClassMap, Drive, interleave
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.drives.synthetic.osm import GENERATOR
+from driver_gaze_ros.drives.synthetic.town import GENERATOR
 
 SYNTHETIC = "synthetic"
 
@@ -24,12 +24,12 @@ def write_synthetic(
     on_frame: Callable[[], None] = lambda: None,
     classes: bool = False,
 ) -> Path:
-    """Write the bag, and give the path of the map written beside it: BAG.osm."""
+    """Write the bag, and return the path of the map written beside it: BAG.osm."""
     check_synthetic_output(bag, force)
     map_path = bag.with_name(f"{bag.name}.osm")
     with staged(map_path, force=force) as draft:
         draft.write_text(synthetic.osm_xml(), encoding="utf-8")
-        write_bag(recorded(synthetic, classes), bag, force=force, on_frame=on_frame)
+        write_bag(as_recorded(synthetic, classes), bag, force=force, on_frame=on_frame)
     return map_path
 
 
@@ -46,7 +46,7 @@ def check_synthetic_output(bag: Path, force: bool) -> None:
     check_replaceable(bag.parent, [map_path.name], earlier)
 
 
-def recorded(synthetic: SyntheticDrive, classes: bool = False) -> Drive:
+def as_recorded(synthetic: SyntheticDrive, classes: bool = False) -> Drive:
     """With `classes`, each frame has its class labels too."""
     stamps_s = synthetic.stamps_s.tolist()
     frames = (Frame(stamp_s, synthetic.render(index)) for index, stamp_s in enumerate(stamps_s))

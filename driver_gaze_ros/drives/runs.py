@@ -10,7 +10,8 @@ MAX_RUNS = 100_000
 
 def run_range(text: str) -> range | None:
     """The numbers that the text names, or None if it is not a number or a range of them."""
-    if not (ends := re.fullmatch(r"\s*(\d{1,18})\s*(?:[-–]\s*(\d{1,18})\s*)?", text)):
+    ends = re.fullmatch(r"\s*(\d{1,18})\s*(?:[-–]\s*(\d{1,18})\s*)?", text)
+    if not ends:
         return None
     numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1)
     if not 0 < len(numbers) <= MAX_RUNS:
@@ -23,6 +24,7 @@ def run_range(text: str) -> range | None:
 
 def map_for(bag: Path, pattern: Path, option: str) -> Path:
     """`{bag}` in the `pattern`, which the user gave as `option`, stands for each bag's path."""
-    if not (path := Path(str(pattern).replace("{bag}", str(bag)))).is_file():
+    path = Path(str(pattern).replace("{bag}", str(bag)))
+    if not path.is_file():
         raise MapError(f"There is no map at {path}. Check {option}.")
     return path

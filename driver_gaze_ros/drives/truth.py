@@ -28,7 +28,7 @@ _SAME_FRAME_S = 0.001
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Indices count the bag's frames, whose stamps are `stamps_s`. Maps are drawn on demand."""
+    """A bag's ground truth. Indices count its frames, at `stamps_s`. Maps are drawn on demand."""
 
     source: str
     stamps_s: Floats
@@ -36,7 +36,7 @@ class Truth:
     _labels: list[dict[str, str]]
 
     def map_at(self, index: int) -> Density | None:
-        """(rows, columns), summing to 1; None if the frame has no truth or is left out."""
+        """(rows, columns), summing to 1; None if the frame has no ground truth or is left out."""
         if self._labels[index].get("left_out", "no") != "no":
             return None
         return self._draw(self.stamps_s[index])
@@ -50,33 +50,37 @@ class Truth:
 
 
 def read_truth(bag: Bag, grid: Size) -> Truth:
-    """Truth on a grid of (width, height): the bag's own if it has any, else from its gaze."""
-    role = next((r for r in ("truth_map", "fixations") if r in bag.annotations), "gaze")
-    if role == "gaze":
+    """Ground truth on a grid of (width, height): the bag's own if it has any, else its gaze."""
+    if "truth_map" in bag.annotations:
+        role = "truth_map"
+    elif "fixations" in bag.annotations:
+        role = "fixations"
+    else:
+        role = "gaze"
         bag.refuse_several(role)
     if bag.notes.get("truth") == "none" or role not in bag.topics | bag.annotations:
         raise InputError(
             f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "
             "the data set with its annotations."
         )
-    found: dict[type, list[Any]] = defaultdict(list)
+    by_type: dict[type, list[Any]] = defaultdict(list)
     for _, reading in bag.drive((bag.frame_role, role, "labels"), pixels=False).events:
-        found[type(reading)].append(reading)
-    if not found[FrameInfo]:
+        by_type[type(reading)].append(reading)
+    if not by_type[FrameInfo]:
         bag.require("image")
-    stamps_s, size = _stamps_s(found[FrameInfo]), found[FrameInfo][0].size
+    stamps_s, size = _stamps_s(by_type[FrameInfo]), by_type[FrameInfo][0].size
 
     if role == "truth_map":
-        draw = _per_frame(found[TruthMap], lambda item: _resample(item, grid))
+        draw = _per_frame(by_type[TruthMap], lambda item: _resample(item, grid))
     elif role == "fixations":
-        draw = _per_frame(found[Fixations], lambda item: _blur(item.points, size, grid))
+        draw = _per_frame(by_type[Fixations], lambda item: _blur(item.points, size, grid))
     else:
-        draw = _from_gaze(found[Gaze], size, grid)
-    labels = sorted(found[Labels], key=lambda item: item.stamp_s)
+        draw = _from_gaze(by_type[Gaze], size, grid)
+    labels = sorted(by_type[Labels], key=lambda item: item.stamp_s)
     values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
-    in_force = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
+    active = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
     source = bag.notes.get("truth") or bag.notes.get("source") or role
-    return Truth(source, stamps_s, draw, [values[i] for i in in_force])
+    return Truth(source, stamps_s, draw, [values[i] for i in active])
 
 
 def _from_gaze(gaze: list[Gaze], size: Size, grid: Size) -> Callable[[float], Density | None]:
@@ -111,9 +115,11 @@ def _blur(points: Floats, size: Size, grid: Size) -> Density | None:
 
 
 def _resample(stored: TruthMap, grid: Size) -> Density | None:
-    grey = decode_image(stored.png, f"The truth map stamped {stored.stamp_s:.3f}")[..., 0]
+    grey = decode_image(stored.png, f"The ground-truth map stamped {stored.stamp_s:.3f}")[..., 0]
     method = cv2.INTER_AREA if grid[0] < grey.shape[1] else cv2.INTER_LINEAR
-    density = np.asarray(cv2.resize(np.float32(1) * grey, grid, interpolation=method), np.float32)
+    density = np.asarray(
+        cv2.resize(grey.astype(np.float32), grid, interpolation=method), np.float32
+    )
     return density / density.sum() if density.any() else None
 
 

@@ -21,7 +21,7 @@ def test_nothing_is_replaced_without_force(tmp_path):
     assert (tmp_path / "a").read_text() == "mine"
 
 
-def test_ctrl_c_leaves_the_old_result_and_no_litter(tmp_path):
+def test_ctrl_c_leaves_the_old_result_and_no_scratch_files(tmp_path):
     write(tmp_path / "a", "mine")
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path / "a", "half", then=KeyboardInterrupt, force=True)

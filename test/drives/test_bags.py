@@ -64,15 +64,15 @@ def test_several_gaze_topics_stop_only_those_who_read_gaze():
 
 
 @pytest.mark.parametrize(
-    ("command", "mend"),
+    ("command", "advice"),
     [
         ("predict", "--image-topic"),
         ("train", "data.topics.image="),
         ("convert", "ros2 bag convert"),
     ],
 )
-def test_each_command_names_its_own_way_to_choose_a_topic(command, mend):
-    assert mend in _how_to_choose("image", command)
+def test_each_command_names_its_own_way_to_choose_a_topic(command, advice):
+    assert advice in _how_to_choose("image", command)
 
 
 @pytest.mark.parametrize(("name", "count"), [("fix_ros1.bag", 12), ("fix_no_metadata.db3", 11)])

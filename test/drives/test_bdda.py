@@ -11,7 +11,7 @@ import pytest
 from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.datasets.labels import read_labels
+from driver_gaze_ros.drives.datasets.ground_truth import read_labels
 from driver_gaze_ros.drives.truth import read_truth
 
 START_S, DURATION_S = 1_500_000_000, 0.8

@@ -16,8 +16,7 @@ from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.datasets import batch
-from driver_gaze_ros.drives.datasets.dreyeve import Options, plan
-from driver_gaze_ros.drives.datasets.dreyeve_files import VehicleLog, stamp_of
+from driver_gaze_ros.drives.datasets.dreyeve import Options, VehicleLog, plan, stamp_of
 from driver_gaze_ros.drives.truth import read_truth
 
 FRAMES, VIDEO_FRAMES, PAN_PX = 100, 26, 12

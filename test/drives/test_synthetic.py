@@ -7,11 +7,11 @@ import shapely
 from pyproj import Proj
 
 from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.drives.synthetic.camera import back_to_front
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.drives.synthetic.mesh import Label
+from driver_gaze_ros.drives.synthetic.geometry import Label
 from driver_gaze_ros.drives.synthetic.town import Town
 from driver_gaze_ros.drives.synthetic.traffic import plan_ego, plan_traffic
-from driver_gaze_ros.drives.synthetic.visibility import back_to_front
 
 SMALL = (320, 180)
 RATE_HZ = 25
@@ -70,13 +70,13 @@ def test_the_route_ignores_size_rate_and_duration():
 def test_the_ego_drives_smoothly_on_the_mapped_roads_and_gps_is_near(seed):
     drive = SyntheticDrive(seed, duration_s=90)
     roads = shapely.union_all([w for tags, _, w in ways(drive) if tags["highway"] != "footway"])
-    truth = metres(drive.true_fixes())
-    off_centre_m = shapely.distance(roads, shapely.points(truth))
+    positions = metres(drive.true_fixes())
+    off_centre_m = shapely.distance(roads, shapely.points(positions))
     assert np.median(off_centre_m) == pytest.approx(1.6, abs=0.1)
     assert off_centre_m.max() < 6
-    assert 0.8 < np.hypot(*(metres(drive.fixes()) - truth[::RATE_HZ]).T).mean() < 4
+    assert 0.8 < np.hypot(*(metres(drive.fixes()) - positions[::RATE_HZ]).T).mean() < 4
 
-    velocity = np.gradient(truth, axis=0)[::5] * RATE_HZ
+    velocity = np.gradient(positions, axis=0)[::5] * RATE_HZ
     reported = [(v.east_mps, v.north_mps) for v in drive.velocities()[::2]]
     assert np.abs(velocity - reported).max() < 0.3
     assert np.hypot(*np.diff(velocity, axis=0).T).max() * 5 < 4  # m/s²
@@ -84,12 +84,12 @@ def test_the_ego_drives_smoothly_on_the_mapped_roads_and_gps_is_near(seed):
 
 
 def test_the_demo_turns_left_then_takes_a_roundabout_then_turns_right(demo):
-    yaw, truth = yaw_deg(demo), shapely.points(metres(demo.true_fixes()))
+    yaw, positions = yaw_deg(demo), shapely.points(metres(demo.true_fixes()))
     assert yaw[12 * RATE_HZ] - yaw[0] == pytest.approx(90, abs=20)
     assert yaw[-1] - yaw[28 * RATE_HZ] == pytest.approx(-90, abs=20)
     rings = [(ids, line) for tags, ids, line in ways(demo) if tags.get("junction") == "roundabout"]
-    ids, ring = min(rings, key=lambda pair: shapely.distance(pair[1], truth).min())
-    assert (shapely.distance(ring, truth) < 1).sum() > 3 * RATE_HZ
+    ids, ring = min(rings, key=lambda pair: shapely.distance(pair[1], positions).min())
+    assert (shapely.distance(ring, positions) < 1).sum() > 3 * RATE_HZ
     assert ids[0] == ids[-1]
     assert shapely.is_ccw(ring)
     assert sum(not set(ids).isdisjoint(other) for _, other, _ in ways(demo) if other != ids) >= 3
@@ -124,8 +124,8 @@ def test_gaze_leads_turns(seed):
 
 def test_in_fog_gaze_swings_toward_a_bend_that_the_camera_cannot_see():
     drive = SyntheticDrive(1, duration_s=120, size=SMALL, fog_m=25)
-    (left, attentive), yaw, truth = leftward(drive), yaw_deg(drive), metres(drive.true_fixes())
-    along_m = np.append(0, np.hypot(*np.diff(truth, axis=0).T).cumsum())
+    (left, attentive), yaw, positions = leftward(drive), yaw_deg(drive), metres(drive.true_fixes())
+    along_m = np.append(0, np.hypot(*np.diff(positions, axis=0).T).cumsum())
     seen, unseen = (np.interp(along_m + ahead_m, along_m, yaw) - yaw for ahead_m in (25, 47))
     hidden_bend = attentive & (np.abs(seen) < 15) & (np.abs(unseen) > 70)
     assert hidden_bend.sum() > RATE_HZ
@@ -138,13 +138,13 @@ def test_in_fog_gaze_swings_toward_a_bend_that_the_camera_cannot_see():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_nobody_drives_through_anybody(seed):
+def test_no_cars_collide(seed):
     town = Town(seed, blocks=10, side_streets=True)
     ego = plan_ego(town)
-    trips = [ego, *plan_traffic(town, ego, 40)]
-    assert len(trips) > 8
+    cars = [ego, *plan_traffic(town, ego, 40)]
+    assert len(cars) > 8
     for time_s in np.arange(0.1, 40, 0.5):
-        poses = [trip.pose(time_s) for trip in trips if trip.under_way(time_s)]
+        poses = [car.pose(time_s) for car in cars if car.is_driving(time_s)]
         spines = [
             shapely.LineString([(x + m * np.cos(yaw), y + m * np.sin(yaw)) for m in (-1.4, 1.4)])
             for x, y, yaw in poses
@@ -152,20 +152,20 @@ def test_nobody_drives_through_anybody(seed):
         assert shapely.distance(*np.array(list(combinations(spines, 2))).T).min() > 2
 
 
-def test_labels_agree_with_the_picture(demo):
-    pictures = np.stack([demo.render(index) for index in range(0, 1000, 125)])
+def test_labels_agree_with_the_image(demo):
+    images = np.stack([demo.render(index) for index in range(0, 1000, 125)])
     labels = np.stack([demo.labels(index) for index in range(0, 1000, 125)])
-    assert (pictures.shape, pictures.dtype) == ((8, 180, 320, 3), np.uint8)
+    assert (images.shape, images.dtype) == ((8, 180, 320, 3), np.uint8)
     assert (labels.shape, labels.dtype) == ((8, 180, 320), np.uint8)
     assert set(np.unique(labels)) == set(Label)
     assert (labels[:, -1, 160] == Label.ROAD).all()
-    red, green, blue = np.moveaxis(pictures.astype(int), -1, 0)
+    red, green, blue = np.moveaxis(images.astype(int), -1, 0)
     assert (blue > 190)[labels == Label.SKY].mean() > 0.97
     assert ((green > red) & (green > blue))[labels == Label.VEGETATION].mean() > 0.8
-    assert (np.ptp(pictures, axis=-1) < 20)[labels == Label.ROAD].mean() > 0.97
+    assert (np.ptp(images, axis=-1) < 20)[labels == Label.ROAD].mean() > 0.97
 
 
-def test_trees_slide_out_of_the_picture_rather_than_vanish(demo):
+def test_trees_slide_out_of_the_image_rather_than_vanish(demo):
     shares = [(demo.labels(index) == Label.VEGETATION).mean() for index in range(320, 390)]
     assert max(shares) > 0.1
     assert np.abs(np.diff(shares)).max() < 0.035

@@ -1,4 +1,4 @@
-"""Truth from a user's own bag: images and measured gaze, and nothing else."""
+"""Ground truth from a user's own bag: images and measured gaze, and nothing else."""
 
 import subprocess
 import sys
@@ -36,11 +36,11 @@ def test_sigma_scales_with_the_width_and_the_window_is_one_second(tmp_path):
     assert (truth.source, truth.labels_at(10), truth.index_at(101.01)) == ("gaze", {}, 10)
 
 
-def test_ticks_stand_for_the_same_frames(tmp_path):
+def test_frame_infos_stand_for_the_same_frames(tmp_path):
     bag = record(tmp_path / "bag", [Gaze(101, 1, 1)])
     frames = [frame for _, frame in bag.drive(["image"]).events]
-    ticks = [tick for _, tick in bag.drive(["image"], pixels=False).events]
-    assert ticks == [FrameInfo(frame.stamp_s, SIZE) for frame in frames]
+    infos = [info for _, info in bag.drive(["image"], pixels=False).events]
+    assert infos == [FrameInfo(frame.stamp_s, SIZE) for frame in frames]
     assert read_truth(bag, (8, 6)).stamps_s.tolist() == [frame.stamp_s for frame in frames]
 
 

@@ -14,16 +14,17 @@ from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import check_bag_output, write_bag
 from driver_gaze_ros.drives.drive import Drive, is_bag
 
+FASTEST_KMH = 250  # a logged speed above this is a misreading
 JPEG_BYTES_PER_PIXEL = 0.25  # on the safe side for road scenes
 OTHER_BYTES_PER_FRAME = 1_000
 TRUTH_MAP_BYTES = 15_000
-# Raised when SCOUT's annotations are read differently, so that resuming never mixes two readings.
+# Incremented when SCOUT's annotations are read differently, so that resuming cannot mix the two.
 CONVERTER_NOTE = {"converter_version": "2"}
 
 
 @dataclass(frozen=True)
 class Job:
-    """One bag to write. Its `notes` hold every choice that shapes it, to tell a stale one by."""
+    """One bag to write. Its `notes` hold every option that shapes it, to recognise a stale bag."""
 
     name: str
     notes: dict[str, str]
@@ -39,15 +40,20 @@ def estimate_bytes(frame_count: int, image_size: tuple[int, int] | None, truth_m
 
 
 def unfinished(jobs: Sequence[Job], folder: Path) -> list[Job]:
-    """The jobs whose bag is missing. A bag that was made otherwise is an error."""
-    for job in (job for job in jobs if is_bag(folder / job.name)):
+    """The jobs whose bag is missing. A bag that was made with other options is an error."""
+    missing = []
+    for job in jobs:
+        if not is_bag(folder / job.name):
+            missing.append(job)
+            continue
         notes = Bag(folder / job.name).notes
-        if key := next((key for key in job.notes if notes.get(key) != job.notes[key]), None):
-            raise OutputError(
-                f"{folder / job.name} was made with {key} '{notes.get(key, 'unknown')}', not "
-                f"'{job.notes[key]}'. Choose another folder, or pass --force to convert again."
-            )
-    return [job for job in jobs if not is_bag(folder / job.name)]
+        for key in job.notes:
+            if notes.get(key) != job.notes[key]:
+                raise OutputError(
+                    f"{folder / job.name} was made with {key} '{notes.get(key, 'unknown')}', not "
+                    f"'{job.notes[key]}'. Choose another folder, or pass --force to convert again."
+                )
+    return missing
 
 
 def check_outputs(jobs: Sequence[Job], folder: Path, force: bool) -> None:
@@ -69,9 +75,9 @@ def check_space(jobs: Sequence[Job], folder: Path) -> None:
 def convert_all(
     jobs: Sequence[Job], folder: Path, workers: int, force: bool, on_frame: Callable[[], None]
 ) -> Iterator[tuple[Job, dict[str, str] | InputError]]:
-    """Write the bags, and yield each job with its bag's notes, or else what is wrong with it.
+    """Write the bags, and yield each job with its bag's notes, or else its error.
 
-    Threads are enough: decoding, flow and JPEG all run outside the interpreter's lock.
+    Threads are enough: decoding, flow and JPEG all release the GIL.
     """
     stopping = Event()
 
@@ -85,8 +91,8 @@ def convert_all(
             drive = job.open()
             drive = replace(drive, notes=job.notes | drive.notes)
             write_bag(drive, folder / job.name, force=force, on_frame=advance)
-        except InputError as fault:
-            return job, fault.with_traceback(None)
+        except InputError as error:
+            return job, error.with_traceback(None)
         return job, drive.notes
 
     with ThreadPoolExecutor(workers) as pool:

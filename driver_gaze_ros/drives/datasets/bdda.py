@@ -12,16 +12,14 @@ from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, at_most
 from driver_gaze_ros.core.workers import prefetch
-from driver_gaze_ros.drives.datasets.batch import CONVERTER_NOTE, Job, estimate_bytes
-from driver_gaze_ros.drives.datasets.dreyeve_files import FASTEST_KMH
-from driver_gaze_ros.drives.datasets.footage import to_truth_map
-from driver_gaze_ros.drives.datasets.labels import changes, read_labels
+from driver_gaze_ros.drives.datasets.batch import CONVERTER_NOTE, FASTEST_KMH, Job, estimate_bytes
+from driver_gaze_ros.drives.datasets.ground_truth import label_changes, read_labels, to_truth_map
 from driver_gaze_ros.drives.drive import UNDATED_START_S, Drive, Labels, TruthMap, interleave
 from driver_gaze_ros.drives.video import Video
 
 SPLITS = {"training": "train", "validation": "validation", "test": "test"}
 FRAME_SIZE = 1280, 720
-RATE_HZ = 30  # faster clips are thinned to this, since their truth is no faster
+RATE_HZ = 30  # faster clips are thinned to this, since their ground truth is no faster
 LABEL_RATE_HZ = 29
 CREDIT = "BDD-A: Xia et al."
 TERMS = "non-commercial use only"
@@ -70,11 +68,11 @@ def plan(data: Path, annotations: Path | None, width: int) -> tuple[list[Job], d
         try:
             if not clip.gaze.is_file():
                 raise InputError("It has no gaze map.")
-            footage = Video(video)
-        except InputError as fault:
-            unusable[name] = str(fault)
+            camera = Video(video)
+        except InputError as error:
+            unusable[name] = str(error)
             continue
-        count = math.ceil((footage.frame_count or 0) / _stride(footage))
+        count = math.ceil((camera.frame_count or 0) / _stride(camera))
         size_bytes = estimate_bytes(count, size, truth_maps=True)
         jobs.append(Job(name, notes, count, size_bytes, partial(_drive, clip, size), [video]))
     return jobs, unusable
@@ -88,7 +86,7 @@ def _drive(clip: _Clip, size: tuple[int, int]) -> Drive:
         _with_truth(frames, Video(clip.gaze), start_s),
         fixes,
         velocities,
-        changes(_labels(clip, start_s)),
+        label_changes(_labels(clip, start_s)),
         camera=Camera.from_fov(size, DEFAULT_FOV_DEG),
     )
     notes = {
@@ -112,7 +110,7 @@ def _with_truth(frames: Iterator[Frame], gaze: Video, start_s: float) -> Iterato
         while nearest and nearest.stamp_s < frame.stamp_s - 0.5 / gaze.rate_hz:
             nearest = next(maps, None)
         if nearest:
-            # The picture was shown between black bars.
+            # The video was shown between black bars.
             width, height = nearest.size
             bar = max(0, (height - width * FRAME_SIZE[1] // FRAME_SIZE[0]) // 2)
             yield to_truth_map(frame.stamp_s, nearest.pixels[bar : height - bar])
@@ -121,9 +119,9 @@ def _with_truth(frames: Iterator[Frame], gaze: Video, start_s: float) -> Iterato
 
 def _labels(clip: _Clip, start_s: float) -> Iterator[Labels]:
     by_frame = read_labels(clip.sheet, kmh_per_unit=3.6) if clip.sheet else {0: {}}
-    verdict = {"left_out": "excluded"} if clip.excluded else {}
+    exclusion = {"left_out": "excluded"} if clip.excluded else {}
     for frame, values in by_frame.items():
-        yield Labels(start_s + frame / LABEL_RATE_HZ, values | verdict)
+        yield Labels(start_s + frame / LABEL_RATE_HZ, values | exclusion)
 
 
 def _read_gps(path: Path) -> tuple[float, list[Fix], list[Velocity]]:
@@ -133,11 +131,11 @@ def _read_gps(path: Path) -> tuple[float, list[Fix], list[Velocity]]:
     fixes, velocities = [], []
     try:
         log = json.loads(path.read_bytes())
-        for place in sorted(log["locations"], key=lambda place: place["timestamp"]):
-            stamp_s, accuracy_m = place["timestamp"] / 1000, place.get("accuracy") or 0
-            lat, lon = float(place["latitude"]), float(place["longitude"])
+        for location in sorted(log["locations"], key=lambda location: location["timestamp"]):
+            stamp_s, accuracy_m = location["timestamp"] / 1000, location.get("accuracy") or 0
+            lat, lon = float(location["latitude"]), float(location["longitude"])
             fixes.append(Fix(stamp_s, lat, lon, accuracy_m if accuracy_m > 0 else None))
-            speed, course = place.get("speed", -1), place.get("course", -1)  # -1 is unknown
+            speed, course = location.get("speed", -1), location.get("course", -1)  # -1 is unknown
             if speed == 0 or (0 < speed <= FASTEST_KMH / 3.6 and 0 <= course <= 360):
                 east, north = math.sin(math.radians(course)), math.cos(math.radians(course))
                 velocities.append(Velocity(stamp_s, speed * east, speed * north))

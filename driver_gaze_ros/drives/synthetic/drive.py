@@ -7,12 +7,11 @@ import numpy as np
 
 from driver_gaze_ros.core.context import Fix, Floats, Pixels, Velocity
 from driver_gaze_ros.core.errors import SettingError
-from driver_gaze_ros.drives.synthetic import osm
-from driver_gaze_ros.drives.synthetic.camera import Camera
+from driver_gaze_ros.drives.synthetic.camera import PinholeCamera
 from driver_gaze_ros.drives.synthetic.gaze import plan_distraction, script_gaze
-from driver_gaze_ros.drives.synthetic.painter import Painter
-from driver_gaze_ros.drives.synthetic.town import Town
-from driver_gaze_ros.drives.synthetic.traffic import Trip, plan_ego, plan_traffic
+from driver_gaze_ros.drives.synthetic.renderer import Renderer
+from driver_gaze_ros.drives.synthetic.town import Town, to_lat_lon, to_osm_xml
+from driver_gaze_ros.drives.synthetic.traffic import Trajectory, plan_ego, plan_traffic
 
 START_S = 1_750_000_000.0
 QUICKEST_BLOCK_S = 7.0
@@ -43,8 +42,8 @@ class SyntheticDrive:
                 "least one frame, and a size of at least 16×16."
             )
         if fog_m is not None and fog_m <= 0:
-            raise SettingError(f"fog_m is how far one can see: make it positive, not {fog_m}.")
-        self._duration_s, self._fog_m, self._camera = duration_s, fog_m, Camera(size)
+            raise SettingError(f"fog_m is the visibility in metres: make it positive, not {fog_m}.")
+        self._duration_s, self._fog_m, self._camera = duration_s, fog_m, PinholeCamera(size)
         self._times_s = np.arange(frames) / rate_hz
         blocks = math.ceil(duration_s / QUICKEST_BLOCK_S) + 4  # the road goes on out of sight
         self._town = Town(seed, blocks, side_streets=fog_m is None)
@@ -61,18 +60,18 @@ class SyntheticDrive:
 
     def render(self, index: int) -> Pixels:
         """The frame (H, W, 3), RGB."""
-        return self._painter.picture(self._ego.pose(self._times_s[index]), self._times_s[index])
+        return self._renderer.render(self._ego.pose(self._times_s[index]), self._times_s[index])
 
     def labels(self, index: int) -> Pixels:
         """The frame's Cityscapes train ids (H, W)."""
-        return self._painter.labels(self._ego.pose(self._times_s[index]), self._times_s[index])
+        return self._renderer.labels(self._ego.pose(self._times_s[index]), self._times_s[index])
 
     def true_fixes(self) -> list[Fix]:
         """Where the camera is at each frame."""
         return _to_fixes(self._times_s, self._ego.pose(self._times_s)[:, :2], None)
 
     def fixes(self) -> list[Fix]:
-        """What a receiver reports each second: the truth with a slow drift and white noise."""
+        """GNSS fixes at 1 Hz: the true position with a slow drift and white noise."""
         times_s = np.arange(0.0, self._duration_s)
         noise = self._town.rng("gps").normal(size=(len(times_s), 2, 2))
         drift, memory = GPS_DRIFT_M * noise[:, 0], math.exp(-1 / GPS_DRIFT_S)
@@ -101,17 +100,17 @@ class SyntheticDrive:
 
     def osm_xml(self) -> str:
         """The town's map as OpenStreetMap XML."""
-        return osm.to_xml(self._town)
+        return to_osm_xml(self._town)
 
     @cached_property
-    def _traffic(self) -> list[Trip]:
+    def _traffic(self) -> list[Trajectory]:
         return plan_traffic(self._town, self._ego, self._duration_s)
 
     @cached_property
-    def _painter(self) -> Painter:
-        return Painter(self._town, self._traffic, self._camera, self._fog_m)
+    def _renderer(self) -> Renderer:
+        return Renderer(self._town, self._traffic, self._camera, self._fog_m)
 
 
 def _to_fixes(times_s: Floats, points: Floats, sigma_m: float | None) -> list[Fix]:
-    rows = np.column_stack([START_S + times_s, osm.to_lat_lon(points)]).tolist()
+    rows = np.column_stack([START_S + times_s, to_lat_lon(points)]).tolist()
     return [Fix(stamp_s, lat, lon, sigma_m) for stamp_s, lat, lon in rows]

@@ -1,22 +1,22 @@
-"""A scripted driver's eyes: fixations on the road and traffic, with saccades between them."""
+"""A scripted driver's gaze: fixations on the road and traffic, with saccades between them."""
 
 import numpy as np
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.gaze import GazeCode
-from driver_gaze_ros.drives.synthetic.camera import Camera
-from driver_gaze_ros.drives.synthetic.curves import bearing, seen_from
-from driver_gaze_ros.drives.synthetic.traffic import Trip
+from driver_gaze_ros.drives.synthetic.camera import PinholeCamera
+from driver_gaze_ros.drives.synthetic.geometry import to_vehicle_frame, yaw_of
+from driver_gaze_ros.drives.synthetic.traffic import Trajectory
 
 DISTRACTION_S = 3.5
 # Directions are rightward and downward tangents from the camera's axis.
 MIRRORS = ((0.5, -0.3), (-0.78, 0.22))
 SPEEDOMETER = (-0.1, 0.44)
-WIDEST = 0.72
+MAX_TANGENT = 0.72
 
 
 def plan_distraction(
-    ego: Trip, duration_s: float, rng: np.random.Generator
+    ego: Trajectory, duration_s: float, rng: np.random.Generator
 ) -> tuple[float, float] | None:
     """A span on straight road in the later part of the drive, if the drive has room for one."""
     if duration_s < 3 * DISTRACTION_S:
@@ -29,14 +29,14 @@ def plan_distraction(
 
 def script_gaze(
     times_s: Floats,
-    camera: Camera,
-    ego: Trip,
-    traffic: list[Trip],
+    camera: PinholeCamera,
+    ego: Trajectory,
+    traffic: list[Trajectory],
     distraction_s: tuple[float, float] | None,
     fog_m: float | None,
     rng: np.random.Generator,
 ) -> Floats:
-    """u, v and the gaze code (T, 3). In fog the driver knows the road and looks past its edge."""
+    """u, v and the gaze code (T, 3). In fog the driver looks at the unseen road ahead."""
     gaze = np.zeros((len(times_s), 3))
     away_from_s, away_until_s = distraction_s or (np.inf, np.inf)
     shop_window = np.array([rng.choice([-0.62, 0.62]), -0.12])
@@ -61,7 +61,9 @@ def script_gaze(
             ahead_m = fog_m + 22.0 if fog_m else (5.0 + 2.4 * speed_mps) * rng.uniform(0.85, 1.2)
             spot = ego.pose((start_s + end_s) / 2, ahead_m)
             direction = _towards(poses, spot, camera.height_m - 0.5) + scatter
-            direction[:, 0] = WIDEST * np.tanh(direction[:, 0] / WIDEST)  # stay in the picture
+            direction[:, 0] = MAX_TANGENT * np.tanh(
+                direction[:, 0] / MAX_TANGENT
+            )  # stay in the image
         gaze[now, :2], gaze[now, 2] = direction, code
         moving_s = 0.16 if rng.random() < 0.12 else 0.04  # a blink, or just the saccade
         gaze[now, 2][times_s[now] < start_s + moving_s] = GazeCode.BLINK_OR_SACCADE
@@ -75,19 +77,23 @@ def script_gaze(
 def _towards(poses: Floats, target: Floats, drop_m: float) -> Floats:
     """Directions (T, 2) from poses to a target `drop_m` below the camera."""
     gap = target[..., :2] - poses[:, :2]
-    right_rad = (poses[:, 2] - bearing(gap) + np.pi) % (2 * np.pi) - np.pi
+    right_rad = (poses[:, 2] - yaw_of(gap) + np.pi) % (2 * np.pi) - np.pi
     right = np.tan(right_rad.clip(-1.4, 1.4))
     return np.column_stack([right, drop_m / np.hypot(*gap.T)])
 
 
-def _car_to_watch(ego: Trip, traffic: list[Trip], time_s: float, range_m: float) -> Trip | None:
+def _car_to_watch(
+    ego: Trajectory, traffic: list[Trajectory], time_s: float, range_m: float
+) -> Trajectory | None:
     """The nearest car ahead that is close to the ego's path, where no house hides it."""
     pose, path = ego.pose(time_s), ego.pose(time_s + np.arange(0, 5, 0.5))[:, :2]
     nearest = None
-    for trip in (trip for trip in traffic if trip.under_way(time_s)):
-        position = trip.pose(time_s)[:2]
-        forward, left = seen_from(pose, position)
+    for car in traffic:
+        if not car.is_driving(time_s):
+            continue
+        position = car.pose(time_s)[:2]
+        forward, left = to_vehicle_frame(pose, position)
         in_view = 10 < forward < range_m and abs(left) < 0.5 * forward
         if in_view and np.hypot(*(path - position).T).min() < 10:
-            nearest, range_m = trip, forward
+            nearest, range_m = car, forward
     return nearest

@@ -4,9 +4,19 @@ import numpy as np
 from numpy.random import Generator
 
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.drives.synthetic import mesh
-from driver_gaze_ros.drives.synthetic.mesh import Label, Model, box, cap, circle, faces, loft, panel
+from driver_gaze_ros.drives.synthetic import geometry
+from driver_gaze_ros.drives.synthetic.geometry import (
+    Label,
+    Model,
+    box,
+    cap,
+    circle,
+    faces,
+    loft,
+    panel,
+)
 
+TREE_KINDS = 4
 STOREY_M = 3.0
 ROOF_M = 3.0
 PLASTERS = np.array(
@@ -97,7 +107,7 @@ def car(rng: Generator) -> Model:
         x = np.array([rear_m + 0.25, front_m - 0.3, front_m, front_m])
         y = np.array([side_m, side_m, side_m - 0.17, 0.17 - side_m])
         x, y = np.append(x, [x[1], x[0], rear_m, rear_m]), -np.append(y, -y)
-        return mesh.lift(np.column_stack([x, y]), z_m - dip_m * (x > 0))
+        return geometry.with_height(np.column_stack([x, y]), z_m - dip_m * (x > 0))
 
     belt = ring(0.12 - half_m, half_m - 0.2, 0.83, belt_m, 0.1)
     levels = ((0.1, 0.84, 0.2), (0, 0.89, 0.36), (0, 0.9, 0.56), (0.04, 0.89, belt_m - 0.1))
@@ -147,7 +157,7 @@ def car(rng: Generator) -> Model:
     for end, colour in ((2, WHITE), (6, (176, 26, 24))):  # lamps, which wrap round the corners
         lamps = [panel(flank[end + k], 0.5, 0.67, 1, 0.5) for k in (-1, 1)]
         lamps.append(panel(flank[end], [0.11, 0.89], 0.67, 0.22, 0.5))
-        quads.append(faces(np.vstack(lamps), colour, Label.CAR, glow=0.7))
+        quads.append(faces(np.vstack(lamps), colour, Label.CAR, emission=0.7))
     return Model(np.concatenate(quads), [np.vstack([rings[0] * [1, 1, 0], belt, roof])])
 
 
@@ -157,7 +167,7 @@ def lamp(_: Generator) -> Model:
     rings = [box(0.045, 0.045, 6.6), box(0.04, 0.2, 7.0) - [0, 1.2, 0]]
     head = [box(0.16, 0.4, z) - [0, 1.5, 0] for z in (6.95, 7.1)]
     steel = faces(np.vstack([post, loft(*rings), loft(*head)]), STEEL, Label.POLE)
-    bulb = faces(cap(head[0][::-1]), WHITE, Label.POLE, glow=0.7)
+    bulb = faces(cap(head[0][::-1]), WHITE, Label.POLE, emission=0.7)
     return Model(np.vstack([steel, bulb]), [post.reshape(-1, 3), np.vstack(rings + head)])
 
 
@@ -184,23 +194,25 @@ def sign(_: Generator, kind: str) -> Model:
     post = loft(box(0.035, 0.035, 0), box(0.035, 0.035, 2.8))
     quads = [faces(cap(plates[0][::-1]), STEEL, Label.SIGN), faces(post, STEEL, Label.POLE)]
     for plate, (_shape, colour) in zip(plates, layers, strict=True):
-        quads.append(faces(cap(plate), colour, Label.SIGN, glow=0.5))
+        quads.append(faces(cap(plate), colour, Label.SIGN, emission=0.5))
     return Model(np.concatenate(quads), [post.reshape(-1, 3), plates[0]])
 
 
 def tree(rng: Generator, height_m: float, sprite: int) -> Model:
-    """One upright line, on which a picture of a tree is hung, and a dappled shadow."""
+    """A vertical line that stands for the tree's billboard, and a dappled shadow."""
     line = faces(np.outer([0, 0, height_m, height_m], [0, 0, 1.0]), WHITE, Label.VEGETATION)
-    line[:, mesh.SPRITE] = sprite
+    line[:, geometry.SPRITE] = sprite
     clumps = rng.uniform([-0.22, -0.22, 0.4], [0.22, 0.22, 0.9], (8, 1, 3))
-    leaves = height_m * (clumps + mesh.lift(circle(0.11, 8), 0))
+    leaves = height_m * (clumps + geometry.with_height(circle(0.11, 8), 0))
     return Model(line, [*leaves, np.vstack([box(0.12, 0.12, z) for z in (0, height_m / 2)])])
 
 
 def island(rng: Generator, radius_m: float) -> Model:
     """The middle of a roundabout: a grassy mound with a flower bed and a tree."""
     profile = ((1, 0.13), (0.8, 0.6), (0.55, 0.95), (0.5, 1.3), (0.4, 1.6))
-    slopes = loft(*(mesh.lift(circle(share * radius_m, 28), z_m) for share, z_m in profile))
+    slopes = loft(
+        *(geometry.with_height(circle(share * radius_m, 28), z_m) for share, z_m in profile)
+    )
     blooms = np.array([panel(quad, rng.random(), rng.random(), 0.2, 0.3) for quad in slopes[2]])
     crown = tree(rng, 11.0, sprite=1)
     parts = [

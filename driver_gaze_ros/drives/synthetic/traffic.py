@@ -1,4 +1,4 @@
-"""Who drives where and when. Times are seconds from the start of the drive."""
+"""Trajectories of the ego vehicle and the other cars, in seconds from the start of the drive."""
 
 from collections.abc import Iterator
 
@@ -6,37 +6,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.drives.synthetic import curves
+from driver_gaze_ros.drives.synthetic import geometry
 from driver_gaze_ros.drives.synthetic.town import Cell, Town
 
 STEP_M = 0.5
 TOP_SPEED_MPS = 10.5
-SIDEWAYS_MPS2 = 2.4
-FORWARD_MPS2 = 1.4
+LATERAL_MPS2 = 2.4
+LONGITUDINAL_MPS2 = 1.4
 
 
-class Trip:
-    """A smooth run along a lane that slows for its curves."""
+class Trajectory:
+    """A car's poses over time along a lane. It slows for curves."""
 
     def __init__(self, lane: Floats, cruise_mps: float) -> None:
-        along = curves.lengths(lane)
-        line = curves.interpolate(np.arange(0, along[-1], STEP_M), along, lane)
-        line = np.column_stack([curves.smooth(column, 3) for column in line.T])
-        self.along_m = curves.lengths(line)
-        self.poses = np.column_stack([line, curves.headings(line)])
+        along = geometry.arc_lengths(lane)
+        line = geometry.interpolate(np.arange(0, along[-1], STEP_M), along, lane)
+        line = np.column_stack([geometry.smooth(column, 3) for column in line.T])
+        self.along_m = geometry.arc_lengths(line)
+        self.poses = np.column_stack([line, geometry.headings(line)])
         curvature = np.abs(np.gradient(self.poses[:, 2], self.along_m))
-        squared = np.minimum(cruise_mps**2, SIDEWAYS_MPS2 / (curvature + 1e-6))
+        speed_squared = np.minimum(cruise_mps**2, LATERAL_MPS2 / (curvature + 1e-6))
         # Steady acceleration makes the squared speed linear in distance, either side of a curve.
-        ramp = 2 * FORWARD_MPS2 * self.along_m
-        squared = np.minimum.accumulate(squared - ramp) + ramp
-        squared = np.minimum.accumulate((squared + ramp)[::-1])[::-1] - ramp
-        speed = curves.smooth(np.sqrt(squared), 5)
+        ramp = 2 * LONGITUDINAL_MPS2 * self.along_m
+        speed_squared = np.minimum.accumulate(speed_squared - ramp) + ramp
+        speed_squared = np.minimum.accumulate((speed_squared + ramp)[::-1])[::-1] - ramp
+        speed = geometry.smooth(np.sqrt(speed_squared), 5)
         self.times_s = np.append(0.0, (np.diff(self.along_m) / speed[1:]).cumsum())
 
     def pose(self, time_s: ArrayLike, ahead_m: float = 0.0) -> Floats:
         """East, north and yaw (..., 3) at a time, or that far further along the lane."""
         along = np.interp(np.asarray(time_s), self.times_s, self.along_m) + ahead_m
-        return curves.interpolate(along, self.along_m, self.poses)
+        return geometry.interpolate(along, self.along_m, self.poses)
 
     def velocity(self, time_s: Floats | float) -> Floats:
         return (self.pose(time_s + 0.05) - self.pose(time_s - 0.05))[..., :2] / 0.1
@@ -45,77 +45,80 @@ class Trip:
         return float(self.times_s[np.hypot(*(self.poses[:, :2] - point).T).argmin()])
 
     def reschedule(self, point: Floats, time_s: float) -> None:
-        """Shift the trip so that it passes the point at that time."""
+        """Shift the times so that it passes the point at that time."""
         self.times_s = self.times_s + time_s - self.time_at(point)
 
-    def under_way(self, time_s: float) -> bool:
+    def is_driving(self, time_s: float) -> bool:
         return bool(self.times_s[0] <= time_s <= self.times_s[-1])
 
 
-def plan_ego(town: Town) -> Trip:
+def plan_ego(town: Town) -> Trajectory:
     rng = town.rng("ego")
-    ego = Trip(town.lane(town.route), rng.uniform(8.5, TOP_SPEED_MPS))
-    first_street = town.between(town.route[1], town.route[2], step_m=1.0)
+    ego = Trajectory(town.lane(town.route), rng.uniform(8.5, TOP_SPEED_MPS))
+    first_street = town.centre_line(town.route[1], town.route[2], step_m=1.0)
     ego.reschedule(first_street[0 if town.seed == 0 else rng.integers(30)], 0.0)
     return ego
 
 
-def plan_traffic(town: Town, ego: Trip, duration_s: float) -> list[Trip]:
-    """Cars timed to meet the ego. One that would touch another, or pop into view, stays home."""
+def plan_traffic(town: Town, ego: Trajectory, duration_s: float) -> list[Trajectory]:
+    """Cars timed to meet the ego vehicle, less any that would collide or appear in plain view."""
     rng = town.rng("traffic")
-    clock = np.arange(0.0, duration_s + 0.2, 0.2)
-    # The ego claims the road a second before and behind it, so that nobody cuts in.
-    taken = [_axles(ego, clock + shift_s) for shift_s in (-1.0, -0.5, 0.0, 0.5, 1.0)]
-    trips = []
-    for cells, point, lead_s in _meetings(town, rng):
-        meeting_s = ego.time_at(point) - lead_s
-        if meeting_s > duration_s + 12:
+    times_s = np.arange(0.0, duration_s + 0.2, 0.2)
+    # The ego vehicle reserves the road a second ahead and behind, so that no car cuts in.
+    occupied = [_axles(ego, times_s + shift_s) for shift_s in (-1.0, -0.5, 0.0, 0.5, 1.0)]
+    cars = []
+    for cells, point, lead_s in _encounters(town, rng):
+        encounter_s = ego.time_at(point) - lead_s
+        if encounter_s > duration_s + 12:
             continue
-        cells = _wander(town, _wander(town, cells[::-1], rng)[::-1], rng)
-        trip = Trip(town.lane(cells), rng.uniform(8.5, TOP_SPEED_MPS))
-        trip.reschedule(point, meeting_s)
-        axles = _axles(trip, clock)
-        out = np.flatnonzero(np.isfinite(axles[:, 0]))
-        touches = any((abs(other[out, :, None] - axles[out, None]) < 2.6).any() for other in taken)
-        if not touches and not _pops_into_view(trip, ego, duration_s):
-            taken.append(axles)
-            trips.append(trip)
-    return trips
+        cells = _extend_route(town, _extend_route(town, cells[::-1], rng)[::-1], rng)
+        car = Trajectory(town.lane(cells), rng.uniform(8.5, TOP_SPEED_MPS))
+        car.reschedule(point, encounter_s)
+        axles = _axles(car, times_s)
+        driving = np.flatnonzero(np.isfinite(axles[:, 0]))
+        collides = any(
+            (abs(other[driving, :, None] - axles[driving, None]) < 2.6).any() for other in occupied
+        )
+        if not collides and not _pops_into_view(car, ego, duration_s):
+            occupied.append(axles)
+            cars.append(car)
+    return cars
 
 
-def _meetings(town: Town, rng: np.random.Generator) -> Iterator[tuple[list[Cell], Floats, float]]:
+def _encounters(town: Town, rng: np.random.Generator) -> Iterator[tuple[list[Cell], Floats, float]]:
     """Streets to drive, a point on them, and how long before the ego to pass it."""
     route = town.route
     for k in range(1, len(route) - 2):
         here, onward = route[k : k + 2]
-        street = town.between(here, onward)
+        street = town.centre_line(here, onward)
         if k % 4 == 1 and (town.seed == 0 or rng.random() < 0.7):
-            yield route[k - 1 : k + 3], street[-1], rng.uniform(2.2, 2.8)
+            yield route[k - 1 : k + 3], street[-1], rng.uniform(2.2, 2.8)  # a car ahead
         arms = [cell for cell in town.neighbours[onward] if cell != here]
-        for _ in range(2 if len(arms) > 1 else 0):
-            a, b = rng.permutation(len(arms))[:2]
-            yield [arms[a], onward, arms[b]], town.position(onward), rng.uniform(2.5, 5.0)
-        for _ in range(rng.integers(2, 4)):
+        if len(arms) > 1:
+            for _ in range(2):  # cross traffic
+                a, b = rng.permutation(len(arms))[:2]
+                yield [arms[a], onward, arms[b]], town.position(onward), rng.uniform(2.5, 5.0)
+        for _ in range(rng.integers(2, 4)):  # oncoming cars
             yield [onward, here], street[rng.integers(len(street))], 0.0
 
 
-def _wander(town: Town, cells: list[Cell], rng: np.random.Generator) -> list[Cell]:
+def _extend_route(town: Town, cells: list[Cell], rng: np.random.Generator) -> list[Cell]:
     for _ in range(3):
         if ahead := [cell for cell in town.neighbours[cells[-1]] if cell not in cells]:
             cells = [*cells, ahead[rng.integers(len(ahead))]]
     return cells
 
 
-def _axles(trip: Trip, clock: Floats) -> Floats:
-    """Both ends of a car (T, 2) as complex positions, NaN while it is not under way."""
-    ends = np.stack([trip.pose(clock, ahead_m) @ [1, 1j, 0] for ahead_m in (-1.4, 1.4)], axis=1)
-    ends[(clock < trip.times_s[0]) | (clock > trip.times_s[-1])] = np.nan
+def _axles(car: Trajectory, times_s: Floats) -> Floats:
+    """Both ends of a car (T, 2) as complex positions, NaN while it is not driving."""
+    ends = np.stack([car.pose(times_s, ahead_m) @ [1, 1j, 0] for ahead_m in (-1.4, 1.4)], axis=1)
+    ends[(times_s < car.times_s[0]) | (times_s > car.times_s[-1])] = np.nan
     return ends
 
 
-def _pops_into_view(trip: Trip, ego: Trip, duration_s: float) -> bool:
-    for time_s in trip.times_s[[0, -1]]:
-        forward, left = curves.seen_from(ego.pose(time_s), trip.pose(time_s)[:2])
+def _pops_into_view(car: Trajectory, ego: Trajectory, duration_s: float) -> bool:
+    for time_s in car.times_s[[0, -1]]:
+        forward, left = geometry.to_vehicle_frame(ego.pose(time_s), car.pose(time_s)[:2])
         if 0 < time_s < duration_s and abs(left) < forward + 5 and np.hypot(forward, left) < 150:
             return True
     return False
