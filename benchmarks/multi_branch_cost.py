@@ -17,7 +17,7 @@ from driver_gaze_ros.networks.reinforced import ReinforcedAttention
 def measure(network: Network) -> str:
     inputs = {name: blank.random_(256) for name, blank in network.example_inputs().items()}
     truth = metrics.normalise(torch.rand(1, 112, 112) ** 8)
-    with torch.no_grad(), FlopCounterMode(display=False) as serving:
+    with torch.no_grad(), FlopCounterMode(display=False) as inference:
         network(**inputs)
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
     start_s = time.process_time()
@@ -31,7 +31,7 @@ def measure(network: Network) -> str:
     learning = sum(bool(each.grad.isfinite().all() and each.grad.any()) for each in weights)
     return (
         f"{sum(each.numel() for each in weights) / 1e6:.1f} M weights, "
-        f"{serving.get_total_flops() / 1e9:.0f} GFLOP to predict, "
+        f"{inference.get_total_flops() / 1e9:.0f} GFLOP to predict, "
         f"{training.get_total_flops() / 1e9:.0f} GFLOP and {step_s:.0f} s to learn from one clip; "
         f"{learning} of {len(weights)} tensors had a gradient"
     )

@@ -19,7 +19,7 @@ from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.positions import distance, gaze_point
-from driver_gaze_ros.networks.reinforced.mask import log_mask
+from driver_gaze_ros.networks.reinforced.network import log_mask
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import Recipe, load_recipe
 from driver_gaze_ros.training.samples import Samples
@@ -68,15 +68,15 @@ def main(
 
 
 def train(folder: Path, network: str, name: str, *changes: str) -> Run:
-    places = f"data.folder={folder}/bags", f"data.cache={folder}/cache", f"output={folder / name}"
-    recipe = load_recipe(share_dir() / "config" / f"{network}_synthetic.yaml", [*places, *changes])
+    paths = f"data.folder={folder}/bags", f"data.cache={folder}/cache", f"output={folder / name}"
+    recipe = load_recipe(share_dir() / "config" / f"{network}_synthetic.yaml", [*paths, *changes])
     return Run(recipe, fit(recipe, resume=True).checkpoint)
 
 
 def report(bases: dict[str, Run], agents: dict[str, Run], scored: str) -> None:
     split = agents["ra"].recipe.data.model_copy(update={"validation": scored})
     split = split.split(load_checkpoint(agents["ra"].checkpoint).inputs)
-    truth, mean_map = truths(split.validation), torch.from_numpy(split.mean_map)
+    truth, mean_map = ground_truth(split.validation), torch.from_numpy(split.mean_map)
     maps = {name: predict(run, scored, "log_density") for name, run in bases.items()}
     points = {name: predict(run, scored, "point") for name, run in agents.items()}
 
@@ -95,14 +95,14 @@ def report(bases: dict[str, Run], agents: dict[str, Run], scored: str) -> None:
         print(sigma, *(masked(maps["together"], sigma, floor) for floor in FLOORS), sep=" | ")
     print("\nL2")
     others = {
-        "mean point": gaze_point(truths(split.training)).mean(0),
+        "mean point": gaze_point(ground_truth(split.training)).mean(0),
         "peak of together": gaze_point(maps["together"].exp()),
     }
     for name, point in (others | points).items():
         print(f"{name} | {distance(point, truth).mean():.3f}")
 
 
-def truths(samples: Samples) -> Tensor:
+def ground_truth(samples: Samples) -> Tensor:
     return default_collate([samples[index, None]["truth"] for index in range(len(samples))])
 
 

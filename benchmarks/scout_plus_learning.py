@@ -59,8 +59,8 @@ def generate(bags: Path, seeds: Sequence[int], fog_m: float | None, seconds: flo
 
 
 def recipe_for(bags: Path, variant: str, overrides: Sequence[str]) -> Recipe:
-    places = [f"data.folder={bags}", f"data.cache={bags / 'cache'}", f"output={bags / variant}"]
-    return load_recipe(RECIPE, [*places, *overrides, *VARIANTS[variant]])
+    paths = [f"data.folder={bags}", f"data.cache={bags / 'cache'}", f"output={bags / variant}"]
+    return load_recipe(RECIPE, [*paths, *overrides, *VARIANTS[variant]])
 
 
 @torch.inference_mode()

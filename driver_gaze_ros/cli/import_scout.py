@@ -19,14 +19,15 @@ def import_scout(
     force: shared.Force = False,
 ) -> None:
     """Convert a model that the SCOUT+ authors published, for `model:=` and `--model`."""
-    config = _read_config(folder / "config.yaml")
+    config_path = folder / "config.yaml"
+    config = _read_config(config_path)
 
     from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.networks.checkpoint import save_checkpoint
-    from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network
+    from driver_gaze_ros.networks.scout_plus.importer import find_weights, import_network
 
     weights = find_weights(folder, config)
-    with staged(output, force=force) as draft:
+    with staged(output, force=force, inputs=[config_path, weights]) as draft:
         network = import_network(config, weights)
         notes = {
             "data": config["dataset"],

@@ -15,10 +15,11 @@ def sharpen(
     attention: Annotated[str, typer.Argument(help="A checkpoint of Reinforced Attention.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The checkpoint to write.")],
     sigma: Annotated[
-        float, typer.Option(min=0.001, help="The mask's deviation; the frame spans −1 to 1.")
+        float,
+        typer.Option(min=0.001, help="The mask's standard deviation; the frame spans −1 to 1."),
     ] = 0.1,
     floor: Annotated[
-        float, typer.Option(min=0, help="The mask far from the point. The paper has 0.")
+        float, typer.Option(min=0, help="Added to the mask, whose peak is 1. The paper has 0.")
     ] = 0.1,
     force: shared.Force = False,
 ) -> None:
@@ -27,6 +28,7 @@ def sharpen(
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.networks.reinforced.join import join
 
-    with staged(output, force=force) as draft:
-        join(find_model(model), find_model(attention), draft, sigma, floor)
+    base_path, attention_path = find_model(model), find_model(attention)
+    with staged(output, force=force, inputs=[base_path, attention_path]) as draft:
+        join(base_path, attention_path, draft, sigma, floor)
     console.print(f"Wrote {output}. Run it with: driver-gaze launch model:={output}")

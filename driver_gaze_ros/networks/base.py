@@ -1,4 +1,4 @@
-"""What every network has in common."""
+"""The base class of every network, and helpers that they share."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -33,24 +33,24 @@ class Network(nn.Module):
         """Fetch published weights for the parts that have them, before training."""
 
     def load_backbone(self, weights: Mapping[str, torch.Tensor]) -> None:
-        """Take pretrained weights that cannot be fetched, and so come from the user."""
+        """Load pretrained weights that cannot be downloaded, and so come from the user."""
         raise SettingError("This network has no use for model.backbone. Leave it out.")
 
     def calibrate(self, batches: Iterable[Mapping[str, torch.Tensor]]) -> None:
-        """Take what statistics the network keeps of its training samples, before training."""
+        """Compute any statistics of the training samples that the network keeps."""
 
     def outputs(self, **inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-        """All that serving needs: `log_density`, and whatever else the network has to tell."""
+        """All outputs by name: `log_density`, and any others that the network has."""
         return {"log_density": self(**inputs)}
 
     def optimised_for_inference(self, device: str) -> "Network":
         """The same `outputs` for a batch of one, by less arithmetic on a "cpu" or "cuda" device.
 
-        It may take this network apart, and cannot be trained or saved. The "cuda" form must bear
-        fp16 autocast and graph capture, so it makes no tensor from Python values while it runs.
+        It may modify this network, and the result cannot be trained or saved. For "cuda" it must
+        support fp16 autocast and graph capture, so it must not build tensors from Python values.
         """
-        swap(self, Network, lambda part: part.optimised_for_inference(device))
-        if device == "cuda":  # kernels in the order that tensor cores read
+        replace_modules(self, Network, lambda child: child.optimised_for_inference(device))
+        if device == "cuda":  # the memory layout that tensor cores need
             nn.utils.convert_conv2d_weight_memory_format(self, torch.channels_last)
             nn.utils.convert_conv3d_weight_memory_format(self, torch.channels_last_3d)
         return self
@@ -58,11 +58,11 @@ class Network(nn.Module):
     def training_pass(
         self, truth: torch.Tensor, **inputs: torch.Tensor
     ) -> tuple[torch.Tensor, Losses]:
-        """The log density, whose KLD is the loss, and any terms of the network's own to add."""
+        """The log density, whose KLD is the loss, and any additional loss terms."""
         return self(**inputs), {}
 
     def pick(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        """Those that are this network's inputs."""
+        """Select this network's inputs from a batch."""
         return {name: tensors[name] for name in self.inputs.shapes()}
 
     def example_inputs(self) -> dict[str, torch.Tensor]:
@@ -83,24 +83,30 @@ def full_precision(tensor: torch.Tensor) -> torch.autocast:
     return torch.autocast(tensor.device.type, enabled=False)
 
 
-Part = TypeVar("Part", bound=nn.Module)
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 @torch.no_grad()
-def swap(network: nn.Module, kind: type[Part], faster: Callable[[Part], nn.Module]) -> None:
-    """Replace each of the network's parts of this kind by what `faster` makes of it."""
-    for name, part in list(network.named_children()):
-        if isinstance(part, kind):
-            network.add_module(name, faster(part))
+def replace_modules(
+    network: nn.Module, kind: type[ModuleT], replacement: Callable[[ModuleT], nn.Module]
+) -> None:
+    """Replace each submodule of type `kind`, at any depth, with `replacement(submodule)`."""
+    for name, child in list(network.named_children()):
+        if isinstance(child, kind):
+            network.add_module(name, replacement(child))
         else:
-            swap(part, kind, faster)
+            replace_modules(child, kind, replacement)
 
 
-def fold_batch_norms(network: Part) -> Part:
-    """For networks in which a norm declared right after a convolution reads it, and alone does."""
+def fold_batch_norms(network: ModuleT) -> ModuleT:
+    """Fold each batch norm into the convolution that is declared just before it.
+
+    The norm must be the only reader of that convolution's output.
+    """
     for parent in list(network.modules()):
-        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                parent.add_module(first, nn.utils.fuse_conv_bn_eval(conv, norm))
-                parent.add_module(second, getattr(norm, "act", nn.Identity()))  # as timm's have
+                parent.add_module(conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
+                # timm's norms include their activation.
+                parent.add_module(norm_name, getattr(norm, "act", nn.Identity()))
     return network

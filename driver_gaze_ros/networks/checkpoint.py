@@ -1,4 +1,4 @@
-"""Saving and loading networks: one safetensors file that says what it holds."""
+"""Saving and loading networks: one safetensors file, with a header that describes it."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "scout_plus": ScoutPlus,
     "sharpened": Sharpened,
 }
-_STORED = ARCHITECTURES | {"segmenter": Segmenter}  # only ever cached; it gives no density
+_STORED = ARCHITECTURES | {"segmenter": Segmenter}  # only in the cache; not a gaze model
 
 
 def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None:
@@ -31,6 +31,7 @@ def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None
 
 
 def serialise(network: Network, notes: dict[str, Any]) -> bytes:
+    """The bytes of a checkpoint file."""
     names = {architecture: name for name, architecture in _STORED.items()}
     header = Header(names[type(network)], network.settings, network.inputs, notes)
     weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
@@ -45,15 +46,15 @@ def load_checkpoint(path: Path) -> Network:
         raise ModelError(
             f"{path} holds an unknown architecture, '{name}'. {did_you_mean(name, ARCHITECTURES)}"
         )
-    mend = "Use the release of driver_gaze_ros that wrote it, or train it again."
+    advice = "Use the release of driver_gaze_ros that wrote it, or train it again."
     try:
         network = _STORED[name](**header.settings)
         network.load_state_dict(load_file(path))
     except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
         detail = " ".join(str(error).split())[:200]
-        raise ModelError(f"{path} does not fit {name} ({detail}). {mend}") from error
+        raise ModelError(f"{path} does not fit {name} ({detail}). {advice}") from error
     if network.inputs != header.inputs:
-        raise ModelError(f"{path} names other inputs than {name} takes. {mend}")
+        raise ModelError(f"{path} names other inputs than {name} takes. {advice}")
     if any(weights.isnan().any() for weights in network.parameters()):
-        raise ModelError(f"{path} has weights that are not numbers. Copy or train it again.")
+        raise ModelError(f"{path} has weights that are NaN. Copy or train it again.")
     return network.eval()

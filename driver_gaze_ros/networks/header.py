@@ -26,17 +26,17 @@ MOTION_RATE_HZ = 2.0
 ROAD_POINTS = round(ROAD_AHEAD_LENGTH_M / ROAD_AHEAD_STEP_M) + 1
 JUNCTIONS = 6
 CLASSES = 19  # Cityscapes' train ids
-SEGMENTER_STRIDE = 4  # it sees this many pixels each way for each score, as SegFormer has it
-OWN_LABELS = "labels"  # in place of a segmentation model: those that a generated drive holds
+SEGMENTER_STRIDE = 4  # input pixels, each way, to a cell of class scores, as in SegFormer
+OWN_LABELS = "labels"  # as a segmenter's name: use the labels stored in a synthetic drive
 
 
 @dataclass(frozen=True)
 class Video:
-    """A run of square frames, oldest first, and which of these inputs are taken from each.
+    """A clip of square frames, oldest first, and which of these inputs are computed for each.
 
     video: (length, size_px, size_px, 3) uint8 RGB, if `colour`.
-    flow: the same shape: the motion since the camera's frame before, as a colour wheel.
-    classes: (length, classes_px, classes_px, CLASSES) uint8: the scores of `segmenter`, of 255.
+    flow: the same shape: optical flow from the previous camera frame, colour-coded.
+    classes: (length, classes_px, classes_px, CLASSES) uint8: the scores of `segmenter`, in 0–255.
     travel: (length, 3): known, speed_mps, yaw_rad.
     """
 
@@ -56,20 +56,20 @@ class Video:
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         rgb = (self.length, self.size_px, self.size_px, 3), "uint8"
         scores = (self.length, self.classes_px, self.classes_px, CLASSES), "uint8"
-        offered = (
+        layouts = (
             ("video", self.colour, rgb),
             ("flow", self.flow, rgb),
             ("classes", self.segmenter, scores),
             ("travel", self.travel, ((self.length, 3), "float32")),
         )
-        return {name: layout for name, wanted, layout in offered if wanted}
+        return {name: layout for name, used, layout in layouts if used}
 
 
 @dataclass(frozen=True)
 class Inputs:
     """What a network consumes. Its `forward` takes a batch of each, by these names.
 
-    clip: (clip_length, height, width, 3) uint8 RGB, oldest first, squeezed to `frame_size`.
+    clip: (clip_length, height, width, 3) uint8 RGB, oldest first, resized to `frame_size`.
     patch: (1 or 2, size, size) uint8; the second channel is the route.
     motion: (MOTION_STEPS, 4), oldest first: known, speed_mps, yaw_rad, yaw_rate_radps.
     road: (ROAD_POINTS, 3), nearest first: known, then x and y in the vehicle frame.
@@ -108,7 +108,7 @@ class Inputs:
         return shapes | (self.video.shapes() if self.video else {})
 
     def with_segmenter(self, name: str) -> "Inputs":
-        """The same with classes from another model, if one is named and classes are read."""
+        """These inputs with another segmentation model, if `name` is set and they use one."""
         if name and self.video and self.video.segmenter:
             return replace(self, video=replace(self.video, segmenter=name))
         return self
@@ -147,7 +147,8 @@ def read_header(path: Path) -> Header:
         )
     try:
         stored = json.loads(metadata[_METADATA_KEY])
-        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+        version = stored.pop("format_version")
+        if version > FORMAT_VERSION:
             raise ModelError(
                 f"{path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade driver_gaze_ros."
@@ -166,8 +167,9 @@ def _parse_header(stored: dict[str, Any]) -> Header:
     fields["patch"] = fields["patch"] and PatchStyle(**fields["patch"])
     fields["video"] = fields.get("video") and Video(**fields["video"])
     header = Header(inputs=Inputs(**fields), **stored)
-    if list(map(type, (header.architecture, header.settings, header.notes))) != [str, dict, dict]:
-        raise TypeError("the architecture, settings or notes")
+    for name, expected_type in (("architecture", str), ("settings", dict), ("notes", dict)):
+        if not isinstance(getattr(header, name), expected_type):
+            raise TypeError(f"the {name}")
     sides = [side for shape, _ in header.inputs.shapes().values() for side in shape]
     if not all(isinstance(side, int) and 0 < side <= MAX_IMAGE_SIDE for side in sides):
         raise ValueError("the size of an input")
@@ -177,10 +179,9 @@ def _parse_header(stored: dict[str, Any]) -> Header:
 
 
 def cache_checkpoint(name: str, data: bytes) -> Path:
-    """A checkpoint that was made from others, as a file in the cache."""
-    path = (
-        cache_dir() / "checkpoints" / hashlib.sha256(data).hexdigest()[:24] / f"{name}.safetensors"
-    )
+    """Store a derived checkpoint in the cache, under a hash of its bytes, and return its path."""
+    digest = hashlib.sha256(data).hexdigest()[:24]
+    path = cache_dir() / "checkpoints" / digest / f"{name}.safetensors"
     if not path.exists():
         with staged(path, force=True) as draft:
             draft.write_bytes(data)

@@ -4,28 +4,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_PEAK = 0.9  # of a map's largest value: resampling leaves equal peaks only nearly equal
+_PEAK_THRESHOLD = 0.9  # of a map's largest value: resampling leaves equal peaks only nearly equal
 
 
 def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
-    """(rows, columns, 2)"""
+    """The position of each cell of a grid over the frame: (rows, columns, 2)."""
     x, y = ((2 * torch.arange(cells, device=device) + 1) / cells - 1 for cells in (columns, rows))
     return torch.stack([x.expand(rows, -1), y[:, None].expand(-1, columns)], -1)
 
 
-def window(images: Tensor, centres: Tensor, share: float, size_px: int) -> Tensor:
-    """Squares cut from images (batch, channels, rows, columns) about centres (batch, 2).
+def crop_square(images: Tensor, centres: Tensor, fraction: float, size_px: int) -> Tensor:
+    """Crop images (batch, channels, rows, columns) to squares around centres (batch, 2).
 
-    Each spans `share` of the frame each way, and is zero where it leaves the frame.
+    Each spans `fraction` of the frame each way, and is zero where it leaves the frame.
     """
-    grid = centres[:, None, None] + share * cell_centres(size_px, size_px, images.device)
+    grid = centres[:, None, None] + fraction * cell_centres(size_px, size_px, images.device)
     return F.grid_sample(images, grid.to(images.dtype), align_corners=False)
 
 
 def gaze_point(maps: Tensor) -> Tensor:
-    """The one position (batch, 2) of maps (batch, rows, columns): the mean of their peaks."""
+    """The mean position (batch, 2) of the peaks of maps (batch, rows, columns)."""
     _, rows, columns = maps.shape
-    peaks = (maps >= _PEAK * maps.amax((1, 2), keepdim=True))[..., None]
+    peaks = (maps >= _PEAK_THRESHOLD * maps.amax((1, 2), keepdim=True))[..., None]
     return (peaks * cell_centres(rows, columns, maps.device)).sum((1, 2)) / peaks.sum((1, 2))
 
 

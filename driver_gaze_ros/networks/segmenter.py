@@ -12,7 +12,7 @@ from driver_gaze_ros.networks.header import SEGMENTER_STRIDE, Inputs
 
 
 class Segmenter(Network):
-    """`config` is the model's own. `mean` and `deviation` are of each channel, in grey levels."""
+    """`config` is the model's own. `mean` and `deviation` normalise each channel, in 0–255."""
 
     mean: Tensor
     deviation: Tensor
@@ -36,7 +36,7 @@ class Segmenter(Network):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
     def outputs(self, **inputs: Tensor) -> dict[str, Tensor]:
-        """`classes` (batch, rows, columns, classes): probabilities, of 255."""
+        """`classes` (batch, rows, columns, classes): probabilities, scaled to 0–255."""
         frame = inputs["clip"][:, -1].permute(0, 3, 1, 2).float()
         logits = self.model((frame - self.mean) / self.deviation).logits.float()
         grid = [side // SEGMENTER_STRIDE for side in frame.shape[2:]]

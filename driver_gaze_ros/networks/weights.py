@@ -1,6 +1,8 @@
-"""Reading weights that a user supplies, without running anything that they hold."""
+"""Other people's state dicts: reading them without running any code, and renaming their keys."""
 
 import pickle
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -10,10 +12,13 @@ from torch import Tensor
 
 from driver_gaze_ros.core.errors import ModelError
 
+# timm and the SCOUT authors name a block's two linear layers; torchvision numbers them.
+MLP_NAMES = {r"\.mlp\.fc1\.": ".mlp.0.", r"\.mlp\.fc2\.": ".mlp.3."}
+
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """A safetensors file or PyTorch state dict."""
-    refusal = (
+    """Read a safetensors file or a PyTorch state dict."""
+    message = (
         f"{path} is not a plain state dict: it is damaged, or holds objects that are unsafe to "
         "load. Download it again, or save `model.state_dict()` alone."
     )
@@ -32,9 +37,19 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         RuntimeError,
         ValueError,
     ):
-        raise ModelError(refusal) from None
+        raise ModelError(message) from None
     if not isinstance(stored, dict) or not all(
         isinstance(key, str) and isinstance(value, Tensor) for key, value in stored.items()
     ):
-        raise ModelError(refusal)
+        raise ModelError(message)
     return stored
+
+
+def rename_keys(weights: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
+    """Apply every (pattern, replacement) to each key, in order."""
+    renamed = {}
+    for key, tensor in weights.items():
+        for pattern, replacement in rules.items():
+            key = re.sub(pattern, replacement, key)
+        renamed[key] = tensor
+    return renamed

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import cv2
+import grimp
 import numpy as np
 import pytest
 import torch
@@ -12,9 +13,8 @@ import torch
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.playback import views
+from driver_gaze_ros.drives.playback import frame_states
 from driver_gaze_ros.inference.backends import (
-    build,
     choice,
     engine_cache,
     gpu,
@@ -22,9 +22,10 @@ from driver_gaze_ros.inference.backends import (
     tensor_rt,
 )
 from driver_gaze_ros.inference.backends.backend import Backend, BackendError
-from driver_gaze_ros.inference.backends.engine_cache import EngineCache
-from driver_gaze_ros.inference.backends.export import HalfExportWrapper
-from driver_gaze_ros.inference.backends.gpu_storage import GpuFrameStorage
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.inference.backends.engine_cache import SOURCE_FOLDERS, EngineCache
+from driver_gaze_ros.inference.backends.gpu import GpuFrameStorage
+from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
 from driver_gaze_ros.inference.backends.self_check import TOLERANCE, difference
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
@@ -41,9 +42,9 @@ def glance():
 
 
 def last_sample(town, checkpoint, backend=None):
-    feed = Preprocessor(read_header(checkpoint).inputs, backend=backend)
-    *_, (_, view) = views(Bag(town.bag).drive(), feed, load_map(town.map))
-    return feed.sample(view)
+    preprocessor = Preprocessor(read_header(checkpoint).inputs, None, load_map(town.map), backend)
+    *_, state = frame_states(Bag(town.bag).drive(), preprocessor)
+    return state.sample()
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +62,9 @@ def sample(town):
 )
 def test_each_backend_gives_eagers_density(town, glance, sample, name, device):
     backend = load_backend(glance, name, device)
-    answer = backend(last_sample(town, glance, backend))["density"]
+    density = backend(last_sample(town, glance, backend))["density"]
     expected = load_backend(glance, "eager", "cpu")(sample)["density"]
-    assert difference(answer, expected) < (5e-5 if device == "cpu" else 0.03)
+    assert difference(density, expected) < (5e-5 if device == "cpu" else 0.03)
 
 
 def test_serving_on_a_cpu_never_imports_torch():
@@ -103,11 +104,11 @@ def cut_the_model_short(folder):
     ("damage", "reason"),
     [(move_the_expected_peak, "off eager's"), (cut_the_model_short, "PROTOBUF")],
 )
-def test_a_wrong_artefact_never_serves(glance, tmp_path, monkeypatch, damage, reason):
+def test_a_damaged_cache_entry_is_never_used(glance, tmp_path, monkeypatch, damage, reason):
     load_backend(glance, "onnx")
-    sound = EngineCache(glance, "onnx", "cpu").folder
+    intact = EngineCache(glance, "onnx", "cpu").folder
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    damage(shutil.copytree(sound, EngineCache(glance, "onnx", "cpu").folder))
+    damage(shutil.copytree(intact, EngineCache(glance, "onnx", "cpu").folder))
     with pytest.raises(BackendError, match=f"self-check.*{reason}.*prepare --force"):
         load_backend(glance, "onnx")
     chosen = load_backend(glance, "auto", "cpu")
@@ -115,15 +116,16 @@ def test_a_wrong_artefact_never_serves(glance, tmp_path, monkeypatch, damage, re
     assert reason in chosen.passed_over[0]
 
 
-def test_an_answer_that_is_no_density_is_never_given():
-    overflowing = Backend("cuda", "cpu", 1, lambda _: {"log_density": np.full((1, 2, 2), np.nan)})
+def test_a_density_that_is_not_finite_is_never_returned():
+    outputs = {"log_density": np.full((1, 2, 2), np.nan)}
+    overflowing = Backend("cuda", "cpu", 1, lambda _: outputs, "fp16")
     with pytest.raises(BackendError, match="no density in fp16"):
         overflowing({})
 
 
 def test_the_cache_tells_apart_all_that_an_engine_depends_on(glance, tmp_path, monkeypatch):
     def folder(checkpoint=glance, name="tensorrt", on="Orin", trt="10.3", torch_version="2.8"):
-        monkeypatch.setattr(gpu, "describe", lambda _: (on,))
+        monkeypatch.setattr(gpu, "cache_key", lambda _: (on,))
         monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__version__=trt))
         monkeypatch.setattr(tensor_rt, "version", lambda _: "2.8.0")
         monkeypatch.setattr(engine_cache, "version", lambda _: torch_version)
@@ -133,6 +135,76 @@ def test_the_cache_tells_apart_all_that_an_engine_depends_on(glance, tmp_path, m
     (other := tmp_path / "other").write_bytes(glance.read_bytes()[:-1] + b"!")
     changes = {"checkpoint": other, "name": "onnx", "on": "H100", "trt": "11", "torch_version": "3"}
     assert len({folder(), *(folder(**{key: value}) for key, value in changes.items())}) == 6
+
+
+@pytest.mark.parametrize(
+    "name", ["core/context.py", "networks/scout_plus/optimised.py", "inference/backends/pytorch.py"]
+)
+def test_an_edit_to_the_code_changes_the_cache_key(glance, tmp_path, monkeypatch, name):
+    source = tmp_path / name
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(engine_cache, "_PACKAGE_ROOT", tmp_path)
+    source.write_text("before")
+    before = EngineCache(glance, "onnx", "cpu").folder
+    source.write_text("after")
+    assert EngineCache(glance, "onnx", "cpu").folder != before
+
+
+def test_the_cache_key_covers_all_that_the_networks_import():
+    graph = grimp.build_graph("driver_gaze_ros", cache_dir=None)
+    modules = graph.find_upstream_modules("driver_gaze_ros.inference.backends.pytorch")
+    covered = tuple(f"driver_gaze_ros.{name.replace('/', '.')}" for name in SOURCE_FOLDERS)
+    assert "driver_gaze_ros.networks.scout_plus.optimised" in modules
+    assert [module for module in modules if not module.startswith(covered)] == []
+
+
+def test_a_model_with_nothing_to_quantise_runs_in_fp32_and_says_so(tmp_path):
+    baseline = find_model("mean_prior")
+    engine = EngineCache(baseline, "onnx_int8", "cpu")
+    engine.folder = tmp_path / "engine"
+    engine.compile_into(engine.folder)
+    backend = engine.load(threads=1)
+    assert (backend.name, backend.precision) == ("onnx_int8", "fp32")
+    sample = dummy_input(read_header(baseline).inputs, seed=7)
+    expected = load_backend(baseline, "eager", "cpu")(sample)["density"]
+    assert difference(backend(sample)["density"], expected) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("tensorrt_source", "reasons"),
+    [
+        (None, []),
+        ("raise ImportError('libnvinfer.so.10: cannot open')", ["libnvinfer"]),
+        ("raise OSError('undefined symbol')", ["undefined symbol"]),
+    ],
+    ids=["missing", "without_its_libraries", "mismatched"],
+)
+def test_a_broken_tensorrt_install_falls_back(
+    glance, tmp_path, monkeypatch, tensorrt_source, reasons
+):
+    (tmp_path / "torch_tensorrt.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)  # which makes it unimportable
+    if tensorrt_source:
+        del sys.modules["tensorrt"]
+        (tmp_path / "tensorrt.py").write_text(tensorrt_source)
+    monkeypatch.setattr(choice, "gpu_count", lambda: 1)
+    with pytest.raises(BackendError, match=r"tensorrt backend.*install\.md"):
+        load_backend(glance, "tensorrt")
+
+    monkeypatch.setattr(
+        choice, "_load", lambda _, name, device, *__: Backend(name, device, 1, None)
+    )
+    chosen = load_backend(glance)
+    assert chosen.name == "cuda"
+    assert all(reason in text for reason, text in zip(reasons, chosen.passed_over, strict=True))
+
+
+def test_auto_falls_back_when_onnx_runtime_cannot_be_imported(glance, monkeypatch):
+    monkeypatch.setitem(sys.modules, "driver_gaze_ros.inference.backends.onnx_runtime", None)
+    chosen = load_backend(glance, "auto", "cpu")
+    assert chosen.name == "eager"
+    assert "The onnx backend cannot start" in chosen.passed_over[0]
 
 
 def test_a_build_that_fails_leaves_only_its_log(glance, tmp_path, monkeypatch):
@@ -157,7 +229,7 @@ def test_a_build_that_fails_leaves_only_its_log(glance, tmp_path, monkeypatch):
         (True, ("tensorrt", "cuda"), "eager"),
     ],
 )
-def test_auto_on_a_gpu_takes_the_fastest_that_is_built_and_right(
+def test_auto_on_a_gpu_takes_the_fastest_that_is_built_and_works(
     glance, monkeypatch, built, wrong, expected
 ):
     def load(checkpoint, name, device, *_):
@@ -178,7 +250,7 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
     """All of it but TensorRT itself, on the CPU: the fp16 graph is saved, loaded and checked."""
     calls = []
     stand_in = SimpleNamespace(
-        dynamo=SimpleNamespace(compile=lambda program, **given: calls.append(given) or program),
+        dynamo=SimpleNamespace(compile=lambda program, **options: calls.append(options) or program),
         save=lambda program, path, **_: torch.export.save(program, path),
         load=torch.export.load,
         runtime=SimpleNamespace(set_cudagraphs_mode=lambda _: None),
@@ -188,18 +260,21 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     engine = EngineCache(glance, "tensorrt", "cpu")
     engine.folder = tmp_path / "engine"
-    build.build(engine, engine.folder)
-    answer = engine.load(threads=1)(sample)["density"]
+    engine.compile_into(engine.folder)
+    density = engine.load(threads=1)(sample)["density"]
     expected = load_backend(glance, "eager", "cpu")(sample)["density"]
-    assert 0 < difference(answer, expected) < TOLERANCE["fp16"] / 2
+    assert 0 < difference(density, expected) < TOLERANCE["fp16"] / 2
     assert calls[0].keys() == {"arg_inputs", "device", "use_explicit_typing"}
 
 
 def test_weights_are_halved_once_and_bytes_go_in_as_half(glance):
-    served = HalfExportWrapper(glance, "cpu")
-    convolutions = [layer for layer in served.modules() if isinstance(layer, torch.nn.Conv2d)]
+    wrapper = HalfExportWrapper(glance, "cpu")
+    convolutions = [layer for layer in wrapper.modules() if isinstance(layer, torch.nn.Conv2d)]
     assert {layer.weight.dtype for layer in convolutions} == {torch.half}
-    assert (served.example["clip"].dtype, served.example["road"].dtype) == (torch.half, torch.float)
+    assert (wrapper.example["clip"].dtype, wrapper.example["road"].dtype) == (
+        torch.half,
+        torch.float,
+    )
 
 
 @pytest.mark.parametrize("size", [(64, 48), (224, 224), (256, 192), (640, 360), (800, 600)])
@@ -208,7 +283,7 @@ def test_weights_are_halved_once_and_bytes_go_in_as_half(glance):
     [((3,), None), ((3,), cv2.COLOR_BGR2RGB), ((4,), cv2.COLOR_BGRA2RGB), ((), cv2.COLOR_GRAY2RGB)],
 )
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
-def test_the_device_shrinks_frames_as_training_did(size, channels, to_rgb, device):
+def test_the_device_downsamples_frames_as_training_did(size, channels, to_rgb, device):
     padded = np.random.default_rng(0).integers(0, 256, (360, 648, *channels), np.uint8)
     padded.flags.writeable = False
     frame = Frame(0, padded[:, :640], to_rgb)

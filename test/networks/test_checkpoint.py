@@ -92,9 +92,9 @@ def test_a_malformed_header_is_refused(saved, tmp_path, old, new, message):
         read_header(tmp_path / "bad")
 
 
-def test_weights_that_are_not_numbers_are_refused(saved, tmp_path):
+def test_nan_weights_are_refused(saved, tmp_path):
     weights = load_file(saved[1])
     weights["readout.at_8.1.weight"] = weights["readout.at_8.1.weight"] * torch.nan
     save_file(weights, tmp_path / "bad", read_header(saved[1]).to_metadata())
-    with pytest.raises(ModelError, match="not numbers"):
+    with pytest.raises(ModelError, match="NaN"):
         load_checkpoint(tmp_path / "bad")

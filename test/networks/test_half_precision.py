@@ -1,16 +1,16 @@
-"""The "cuda" forms as the GPU backends wrap them, but run and exported on the CPU."""
+"""The networks as the GPU backends optimise and wrap them, but run and exported on the CPU."""
 
 import pytest
 import torch
 from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, stirred
 
 from driver_gaze_ros.inference.backends.dummy_input import dummy_input
-from driver_gaze_ros.inference.backends.export import HalfExportWrapper
+from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.reinforced import Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
-from driver_gaze_ros.networks.scout_plus.density import LogDensity
+from driver_gaze_ros.networks.scout_plus.decoder import LogDensity
 
 # Of the operators that our networks use, what torch-tensorrt does with each, as read in the source
 # of its releases 2.8.0 and 2.15.0. Check a new one in `dynamo/conversion` and `dynamo/lowering`.
@@ -54,7 +54,7 @@ def checkpoint(checkpoints, request):
     return checkpoints[request.param]
 
 
-def test_these_hold_every_architecture(checkpoints):
+def test_the_checkpoints_cover_every_architecture(checkpoints):
     parts = {
         type(part) for path in checkpoints.values() for part in load_checkpoint(path).modules()
     }
@@ -63,13 +63,13 @@ def test_these_hold_every_architecture(checkpoints):
 
 @torch.no_grad()
 def test_half_precision_keeps_even_the_tails(checkpoint):
-    network, served = load_checkpoint(checkpoint), HalfExportWrapper(checkpoint, "cpu")
+    network, wrapper = load_checkpoint(checkpoint), HalfExportWrapper(checkpoint, "cpu")
     batch = {
         name: torch.from_numpy(array)[None] for name, array in dummy_input(network.inputs).items()
     }
     expected = [value for _, value in sorted(network.outputs(**batch).items())]
-    answers = served(*(batch[name].to(slot.dtype) for name, slot in served.example.items()))
-    torch.testing.assert_close(list(answers), expected, rtol=0, atol=0.05)
+    outputs = wrapper(*(batch[name].to(slot.dtype) for name, slot in wrapper.example.items()))
+    torch.testing.assert_close(list(outputs), expected, rtol=0, atol=0.05)
 
 
 def test_scouts_blur_keeps_tails_that_half_precision_cannot_hold():
@@ -78,13 +78,13 @@ def test_scouts_blur_keeps_tails_that_half_precision_cannot_hold():
         LogDensity((56, 56), True),
     )
     with torch.autocast("cpu", torch.half):
-        answer = density(scores)
-    torch.testing.assert_close(answer, density(scores.float()))
+        output = density(scores)
+    torch.testing.assert_close(output, density(scores.float()))
 
 
 def test_it_exports_whole_with_operators_that_tensorrt_takes(checkpoint):
-    served = HalfExportWrapper(checkpoint, "cpu")
-    program = torch.export.export(served, tuple(served.example.values()))
+    wrapper = HalfExportWrapper(checkpoint, "cpu")
+    program = torch.export.export(wrapper, tuple(wrapper.example.values()))
     # These would be made on the host at each call, which a captured graph cannot do.
     assert not program.graph_signature.lifted_tensor_constants
 
@@ -107,7 +107,7 @@ def splits(operator):
 def passes_validators(node):
     """The conditions that its converters set, and TensorRT's own on types."""
     types = {
-        given.meta["val"].dtype for given in node.all_input_nodes if "tensor_meta" in given.meta
+        source.meta["val"].dtype for source in node.all_input_nodes if "tensor_meta" in source.meta
     }
     if types & {torch.uint8, torch.float64}:
         return False

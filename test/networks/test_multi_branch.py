@@ -9,7 +9,7 @@ from torch import nn
 from driver_gaze_ros.core.errors import ModelError, SettingError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.multi_branch import MultiBranch
-from driver_gaze_ros.networks.multi_branch.c3d import C3D, GREY_LEVELS
+from driver_gaze_ros.networks.multi_branch.branch import C3D, GREY_LEVELS
 from driver_gaze_ros.networks.weights import read_tensors
 
 NEEDS = {"image": {"clip", "video"}, "flow": {"flow"}, "segmentation": {"classes"}}
@@ -59,7 +59,7 @@ def test_the_crop_stream_shares_c3d_and_has_a_head_of_its_own():
     assert reached(log_density.sum()) == {"c3d", "coarse_head", "refine", "refine_head"}
 
 
-def test_a_crop_and_its_truth_are_cut_from_one_place():
+def test_a_crop_and_its_truth_are_cut_from_the_same_place():
     """A head that passes on the brightness scores near zero when the truth is that brightness."""
     network = reduced(branches=["flow"])
     network.flow._features = lambda clip, batch: clip.unflatten(0, (batch, -1))[:, -1, :1]
@@ -70,7 +70,7 @@ def test_a_crop_and_its_truth_are_cut_from_one_place():
     assert matched["crop_kld/flow"] < 1e-3 < 0.05 < mirrored["crop_kld/flow"]
 
 
-def test_pictures_lose_their_mean_frame_and_classes_do_not():
+def test_only_the_rgb_branches_subtract_a_mean_frame():
     network = reduced()
     batches = [noise_for(network, size) | {"truth": torch.ones(size, 4, 4)} for size in (3, 1)]
     network.calibrate(batches)

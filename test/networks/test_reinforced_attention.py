@@ -4,9 +4,9 @@ import pytest
 import torch
 from reduced import ATTENTION, MULTI_BRANCH, noise_for
 
-from driver_gaze_ros.networks.positions import cell_centres, distance, gaze_point, window
+from driver_gaze_ros.networks.positions import cell_centres, crop_square, distance, gaze_point
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
-from driver_gaze_ros.networks.reinforced.mask import log_mask
+from driver_gaze_ros.networks.reinforced.network import log_mask
 
 
 def reduced(**settings):
@@ -19,14 +19,16 @@ def test_the_defaults_are_the_papers():
     network, seen = ReinforcedAttention(), []
     network.eye.encoder.register_forward_hook(lambda _, i, o: seen.append(i[0].shape + o.shape))
     inputs = network.example_inputs()
-    assert network.play(**inputs).states.shape == (1, 16, 256)
+    assert network.rollout(**inputs).states.shape == (1, 16, 256)
     assert inputs["video"].shape == (1, 16, 256, 256, 3)
     assert seen == [(1, 3, 64, 64, 1, 2048)] * 16
 
 
-def test_a_window_holds_the_very_pixels_and_nothing_beyond_the_frame():
+def test_a_crop_has_the_exact_pixels_and_zeros_beyond_the_frame():
     image = torch.rand(1, 3, 16, 16)
-    inside, corner = (window(image, torch.tensor([at]), 0.25, 4) for at in ([0.5, -0.25], [1, 1.0]))
+    inside, corner = (
+        crop_square(image, torch.tensor([at]), 0.25, 4) for at in ([0.5, -0.25], [1, 1.0])
+    )
     assert torch.allclose(inside, image[..., 4:8, 10:14])
     assert torch.allclose(corner, torch.nn.functional.pad(image[..., 14:, 14:], (0, 2, 0, 2)))
 
@@ -47,37 +49,37 @@ def test_it_explores_only_while_it_trains():
 
 
 def test_a_course_of_359_degrees_is_next_to_one_of_1():
-    sense = reduced().travel
+    encoder = reduced().travel
 
-    def felt(*courses_deg):
-        return sense(torch.tensor([[[1, 8, math.radians(90 - c)] for c in courses_deg]]))
+    def encode(*courses_deg):
+        return encoder(torch.tensor([[[1, 8, math.radians(90 - c)] for c in courses_deg]]))
 
-    assert torch.allclose(felt(357, 359, 1), felt(178, 180, 182), atol=1e-4)
-    assert not torch.allclose(felt(357, 359, 1), felt(1, 359, 357), atol=1e-2)
+    assert torch.allclose(encode(357, 359, 1), encode(178, 180, 182), atol=1e-4)
+    assert not torch.allclose(encode(357, 359, 1), encode(1, 359, 357), atol=1e-2)
 
 
 @pytest.mark.parametrize("full_frame", [False, True])
 @pytest.mark.parametrize(
     ("speed", "course"), [(s, c) for s in (False, True) for c in (False, True)]
 )
-def test_an_ablation_is_blind_to_just_what_it_lacks(full_frame, speed, course):
+def test_an_ablation_ignores_only_the_input_that_it_lacks(full_frame, speed, course):
     network = reduced(full_frame=full_frame, speed=speed, course=course)
     inputs = noise_for(network)
     assert network.inputs.needs_context == ("travel" in inputs) == (speed or course)
     point = network.outputs(**inputs)["point"]
 
-    def heeds(name, place):
+    def depends_on(name, place):
         changed = {key: values.clone() for key, values in inputs.items()}
         changed.get(name, torch.zeros(2, 4, 3))[place] += 100
         return not torch.equal(network.outputs(**changed)["point"], point)
 
-    assert (heeds("travel", (0, -1, 1)), heeds("travel", (0, -1, 2))) == (speed, course)
-    assert heeds("video", (0, -1, 0, 0)) == full_frame
+    assert (depends_on("travel", (0, -1, 1)), depends_on("travel", (0, -1, 2))) == (speed, course)
+    assert depends_on("video", (0, -1, 0, 0)) == full_frame
     sum(network.training_pass(torch.rand(2, 9, 16), **inputs)[1].values()).backward()
     assert all(weights.grad is not None for weights in network.parameters())  # as torchrun needs
 
 
-def signposts(count):
+def two_step_task(count):
     """The middle tells which side to look at. Only that side tells if gaze is up or down."""
     side, *heights = torch.randint(2, (3, count))
     video = torch.zeros(count, 2, 48, 48, 3, dtype=torch.uint8)
@@ -93,23 +95,23 @@ def test_reinforce_alone_teaches_the_sampler_where_to_look():
         network = reduced(clip_length=2, speed=False, course=False, exploration=0.3)
         optimiser = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
         for _ in range(200):
-            truth, video = signposts(32)
+            truth, video = two_step_task(32)
             losses = network.training_pass(truth, video=video)[1]
             optimiser.zero_grad()
             sum(loss for name, loss in losses.items() if name != without).backward()
             optimiser.step()
-        truth, video = signposts(500)
+        truth, video = two_step_task(500)
         outputs = network.outputs(video=video)
-        miss = distance(outputs["point"], truth).mean().item()
-        print(f"without {without}: L2 {miss:.3f}")
-        return miss, outputs["glimpses"][:, 1, 0], video[:, 0, 24, 24, 2] > 0, network.sampler[0]
+        l2 = distance(outputs["point"], truth).mean().item()
+        print(f"without {without}: L2 {l2:.3f}")
+        return l2, outputs["glimpses"][:, 1, 0], video[:, 0, 24, 24, 2] > 0, network.sampler[0]
 
-    miss, across, is_right, sampler = trained(without=None)
-    assert miss < 0.15  # guessing gives 0.5
+    l2, across, is_right, sampler = trained(without=None)
+    assert l2 < 0.15  # guessing gives 0.5
     assert across[is_right].min() > 0.2 > -0.2 > across[~is_right].max()
     assert sampler.weight.grad.any()
-    miss, _, _, sampler = trained(without="reinforce")
-    assert miss > 0.3
+    l2, _, _, sampler = trained(without="reinforce")
+    assert l2 > 0.3
     assert sampler.weight.grad is None
 
 
@@ -141,13 +143,13 @@ def test_any_model_can_be_sharpened(architecture, base):
     assert torch.allclose(outputs["log_density"][0].exp(), product / product.sum(), atol=1e-6)
 
 
-def test_the_whole_of_it_exports_as_one_graph():
+def test_a_sharpened_network_exports_as_one_graph():
     network = Sharpened("multi_branch", MULTI_BRANCH, ATTENTION).eval()
     inputs = noise_for(network, 1)
     exported = torch.export.export(network, (), network.example_inputs()).module()
     assert torch.allclose(exported(**inputs), network(**inputs), atol=1e-5)
 
 
-def test_parts_that_want_different_clips_are_refused():
+def test_parts_that_take_different_clips_are_refused():
     with pytest.raises(ValueError, match=r"4 frames of 48 pixels.*8 frames"):
         Sharpened("multi_branch", MULTI_BRANCH, ATTENTION | {"clip_length": 8})

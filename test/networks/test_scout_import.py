@@ -8,8 +8,7 @@ from networks.scout_oracle import write_folder
 from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
-from driver_gaze_ros.networks.scout_plus.authors_config import settings_from
-from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network
+from driver_gaze_ros.networks.scout_plus.importer import find_weights, import_network, settings_from
 
 CONFIG = {
     "model_class": "SCOUT_map_v1",

@@ -9,9 +9,8 @@ from torchvision.transforms.functional import gaussian_blur, normalize
 from driver_gaze_ros.inference.backends import load_backend
 from driver_gaze_ros.networks.checkpoint import load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
-from driver_gaze_ros.networks.scout_plus.decoder import enlarge
-from driver_gaze_ros.networks.scout_plus.density import LogDensity
-from driver_gaze_ros.networks.scout_plus.windows import WindowAttention
+from driver_gaze_ros.networks.scout_plus.decoder import LogDensity, upsample
+from driver_gaze_ros.networks.scout_plus.scene_encoder import WindowAttention
 
 VARIANTS = {
     "scene": {"map": False},
@@ -73,7 +72,7 @@ def test_scores_far_down_the_sigmoid_keep_their_peak(blur):
 
 @pytest.mark.parametrize("grid", [(4, 14, 21), (4, 9, 16), (4, 7, 7)])
 @pytest.mark.parametrize("shift", [[0, 0, 0], [1, 3, 3]])
-def test_window_attention_gives_torchvisions_numbers(grid, shift):
+def test_window_attention_matches_torchvision(grid, shift):
     ours = WindowAttention(8, [2, 7, 7], shift, 2, grid=grid)
     theirs = ShiftedWindowAttention3d(8, [2, 7, 7], shift, 2)
     ours.relative_position_bias_table.data.normal_()
@@ -82,11 +81,11 @@ def test_window_attention_gives_torchvisions_numbers(grid, shift):
     torch.testing.assert_close(ours(tokens), theirs(tokens))
 
 
-def test_the_map_decoders_cheap_round_is_an_enlargement_and_a_convolution():
-    cheap = ScoutPlus(**SCOUT_PLUS, scene=False).decoder.rounds[1]
+def test_upsample_conv_equals_upsampling_and_then_a_convolution():
+    layer = ScoutPlus(**SCOUT_PLUS, scene=False).decoder.rounds[1]
     features = torch.randn(2, 48, 4, 6)
-    plain = F.conv2d(enlarge(features), cheap.weight, padding=1)
-    torch.testing.assert_close(cheap(features), plain)
+    plain = F.conv2d(upsample(features), layer.weight, padding=1)
+    torch.testing.assert_close(layer(features), plain)
 
 
 def test_adam_teaches_the_map_only_variant_to_look_into_a_turn():

@@ -6,7 +6,7 @@ import torch
 from networks.scout_oracle import CASES, make_clip, make_patch, read_case, write_folder
 from reduced import noise_for
 
-from driver_gaze_ros.networks.scout_plus.authors_weights import find_weights, import_network
+from driver_gaze_ros.networks.scout_plus.importer import find_weights, import_network
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -15,37 +15,38 @@ Run = Callable[[dict[str, Any]], Outputs]
 
 
 class Kind(NamedTuple):
-    module: str  # in this package; one that compiles has `depends_on`, `build` and `load`
+    module: str  # in this package; all but eager's have `cache_key`, `build` and `load`
     device: str  # "cpu", "cuda" or "any"
-    precision: str
 
 
 KINDS = {
-    "onnx": Kind("onnx_runtime", "cpu", "fp32"),
-    "onnx_int8": Kind("onnx_runtime", "cpu", "int8"),
-    "cuda": Kind("cuda_graph", "cuda", "fp16"),
-    "tensorrt": Kind("tensor_rt", "cuda", "fp16"),
-    "eager": Kind("eager", "any", "fp32"),
+    "onnx": Kind("onnx_runtime", "cpu"),
+    "onnx_int8": Kind("onnx_runtime", "cpu"),
+    "cuda": Kind("gpu", "cuda"),
+    "tensorrt": Kind("tensor_rt", "cuda"),
+    "eager": Kind("pytorch", "any"),
 }
 
 
 class BackendError(ModelError):
-    """One backend cannot run a model that another may."""
+    """This backend cannot run the model, but another may."""
+
+
+def one_line(error: Exception) -> str:
+    """A library's error, short enough for a message."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:200]
 
 
 @dataclass
 class Backend:
-    """`passed_over` says what was wrong with each faster backend that `auto` tried first."""
+    """A loaded model. `passed_over` says why each faster backend that `auto` tried was not used."""
 
     name: str
     device: str
     threads: int
     _run: Run
+    precision: str = "fp32"
     passed_over: list[str] = field(default_factory=list)
-
-    @property
-    def precision(self) -> str:
-        return KINDS[self.name].precision
 
     def __call__(self, sample: Sample) -> Outputs:
         """The outputs for one sample. A `log_density` becomes a `density` that sums to 1."""
@@ -54,7 +55,8 @@ class Backend:
         if "log_density" not in outputs:
             return outputs
         density = np.exp(outputs.pop("log_density"))
-        if not 0 < (total := density.sum()) < np.inf:
+        total = density.sum()
+        if not 0 < total < np.inf:
             raise BackendError(
                 f"The model gave no density in {self.precision}. Try the eager backend: if that "
                 "gives none either, the weights are at fault."
@@ -62,7 +64,7 @@ class Backend:
         return outputs | {"density": density / total}
 
     def close(self) -> None:
-        """Drop the model, and hand its GPU memory back to other programs."""
+        """Unload the model, and release its GPU memory."""
         del self._run
         if self.device != "cpu":
             import torch

@@ -1,20 +1,23 @@
-"""Choosing the fastest backend that is right."""
+"""Choosing the fastest backend that passes its self-check."""
 
 import ctypes
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 
-from driver_gaze_ros.core.errors import ModelError, SettingError, did_you_mean
-from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError
+from driver_gaze_ros.core.errors import DriverGazeError, ModelError, SettingError, did_you_mean
+from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.networks.header import read_header
 
 BACKENDS = ("auto", *KINDS)
-_MOST_THREADS = 8
+_AUTO_ORDER = {"cpu": ("onnx", "eager"), "cuda": ("tensorrt", "cuda", "eager")}
+_MAX_THREADS = 8
 
 logger = logging.getLogger(__name__)
 
@@ -27,25 +30,33 @@ def load_backend(
     *,
     rebuild: bool = False,
 ) -> Backend:
-    """A backend that has passed its self-check. With no `threads`, a model of clips takes the
-    cores there are, and a lighter one takes one."""
+    """Load a checkpoint, compiling it first if the engine cache lacks it or `rebuild` is set.
+
+    With `threads` at 0, a model of clips uses the CPU's cores, and a lighter one uses one.
+    """
     threads = threads or _threads_for(checkpoint)
     if backend not in BACKENDS:
         raise SettingError(f"There is no backend '{backend}'. {did_you_mean(backend, BACKENDS)}")
-    device = _device(device, needed="any" if backend == "auto" else KINDS[backend].device)
+    device = _resolve_device(device, required="any" if backend == "auto" else KINDS[backend].device)
     if backend == "tensorrt" and not has_tensorrt():
-        raise BackendError("The tensorrt backend needs torch-tensorrt. See docs/install.md.")
-    *preferred, last = _fastest_first(checkpoint, device) if backend == "auto" else [backend]
+        raise BackendError(
+            "The tensorrt backend needs torch-tensorrt and tensorrt. See docs/install.md."
+        )
+    *preferred, last = _AUTO_ORDER[device.partition(":")[0]] if backend == "auto" else [backend]
     passed_over = []
     for name in preferred:
         try:
-            chosen = _load(checkpoint, name, device, threads, rebuild)
+            with _as_backend_error(name):
+                if name == "tensorrt" and not _has_tensorrt_engine(checkpoint, device):
+                    continue
+                chosen = _load(checkpoint, name, device, threads, rebuild)
             break
         except BackendError as error:
             logger.warning("%s Trying the next backend.", error)
             passed_over.append(str(error))
     else:
-        chosen = _load(checkpoint, last, device, threads, rebuild)
+        with _as_backend_error(last):
+            chosen = _load(checkpoint, last, device, threads, rebuild)
     chosen.passed_over = passed_over
     return chosen
 
@@ -62,25 +73,39 @@ def gpu_count() -> int:
 
 
 def has_tensorrt() -> bool:
-    return find_spec("torch_tensorrt") is not None
+    return all(find_spec(library) for library in ("torch_tensorrt", "tensorrt"))
 
 
-def _fastest_first(checkpoint: Path, device: str) -> list[str]:
-    if device == "cpu":
-        return ["onnx", "eager"]
-    # An engine takes minutes to build, which nobody should meet by surprise before a drive.
-    built = has_tensorrt() and EngineCache(checkpoint, "tensorrt", device).is_built
-    return ["tensorrt", "cuda", "eager"] if built else ["cuda", "eager"]
+def _has_tensorrt_engine(checkpoint: Path, device: str) -> bool:
+    """`auto` never builds one: that takes minutes, which must not come as a surprise on a drive."""
+    return has_tensorrt() and EngineCache(checkpoint, "tensorrt", device).is_built
 
 
-def _device(asked: str, needed: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", asked):
-        raise SettingError(f"There is no device '{asked}'. Use auto, cpu, cuda or cuda:N.")
-    device = asked
-    if asked == "auto":
-        device = needed if needed != "any" else "cuda" if gpu_count() else "cpu"
-    if needed != "any" and not device.startswith(needed):
-        raise SettingError(f"That backend runs on {needed}, not {asked}. Set one of them to auto.")
+@contextmanager
+def _as_backend_error(name: str) -> Iterator[None]:
+    """A half-installed or mismatched runtime can raise anything, even while it is imported."""
+    try:
+        yield
+    except DriverGazeError:
+        raise
+    except Exception as error:
+        raise BackendError(
+            f"The {name} backend cannot start ({one_line(error)}). See docs/install.md."
+        ) from error
+
+
+def _resolve_device(requested: str, required: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", requested):
+        raise SettingError(f"There is no device '{requested}'. Use auto, cpu, cuda or cuda:N.")
+    device = requested
+    if requested == "auto" and required != "any":
+        device = required
+    elif requested == "auto":
+        device = "cuda" if gpu_count() else "cpu"
+    if required != "any" and not device.startswith(required):
+        raise SettingError(
+            f"That backend runs on {required}, not {requested}. Set one of them to auto."
+        )
     if device != "cpu" and int(device.partition(":")[2] or 0) >= gpu_count():
         raise ModelError(
             f"PyTorch sees no GPU '{device}'. Install a CUDA build of torch that suits the "
@@ -92,14 +117,14 @@ def _device(asked: str, needed: str) -> str:
 def _threads_for(checkpoint: Path) -> int:
     inputs = read_header(checkpoint).inputs
     heavy = inputs.video or inputs.clip_length > 1
-    return min(cv2.getNumberOfCPUs(), _MOST_THREADS) if heavy else 1
+    return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy else 1
 
 
 def _load(checkpoint: Path, name: str, device: str, threads: int, rebuild: bool) -> Backend:
     if name == "eager":
-        from driver_gaze_ros.inference.backends import eager
+        from driver_gaze_ros.inference.backends.pytorch import load_eager
 
-        return eager.load(checkpoint, device, threads)
-    artefact = EngineCache(checkpoint, name, device)
-    artefact.build(again=rebuild)
-    return artefact.load(threads)
+        return load_eager(checkpoint, device, threads)
+    engine = EngineCache(checkpoint, name, device)
+    engine.build(rebuild=rebuild)
+    return engine.load(threads)

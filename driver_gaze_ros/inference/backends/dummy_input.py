@@ -1,4 +1,4 @@
-"""A made-up sample that stirs every part of a network: for self-checks and calibration."""
+"""A synthetic sample that exercises every part of a network, for self-checks and benchmarks."""
 
 import cv2
 import numpy as np
@@ -10,31 +10,31 @@ from driver_gaze_ros.networks.header import Inputs
 
 
 def dummy_input(inputs: Inputs, seed: int = 0) -> Sample:
-    """Drifting clouds, seen from a vehicle in a bend."""
+    """Moving noise images, with the motion and road of a vehicle in a bend."""
     random, sample = np.random.default_rng(seed), {}
     for name, (shape, dtype) in inputs.shapes().items():
         if dtype == "uint8":
-            sample[name] = _clouds(shape, random)
+            sample[name] = _noise_clip(shape, random)
         elif name == "bearings":
             camera = Camera.from_fov((1920, 1080), DEFAULT_FOV_DEG)
             sample[name] = cell_angles(camera, (shape[1], shape[0])).astype(dtype)
         else:
-            sample[name] = _table(name, shape[0], random.uniform(0.5, 1)).astype(dtype)
+            sample[name] = _context_rows(name, shape[0], random.uniform(0.5, 1)).astype(dtype)
     return sample
 
 
-def _clouds(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+def _noise_clip(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     """(time, height, width, …) with detail at every scale, as photographs have."""
     length, height, width, *channels = shape
-    size, picture = (width + length, height), np.zeros(1)
+    size, image = (width + length, height), np.zeros(1)
     for cells in (3, 6, 12, 24, 48):
         noise = random.normal(size=(cells, cells, *channels)) / cells**0.5
-        picture = picture + cv2.resize(noise, size).reshape(*size[::-1], *channels)
-    picture = (128 + 100 * picture).clip(0, 255).astype(np.uint8)
-    return np.stack([picture[:, step : step + width] for step in range(length)])
+        image = image + cv2.resize(noise, size).reshape(*size[::-1], *channels)
+    image = (128 + 100 * image).clip(0, 255).astype(np.uint8)
+    return np.stack([image[:, step : step + width] for step in range(length)])
 
 
-def _table(name: str, rows: int, bend: float) -> np.ndarray:
+def _context_rows(name: str, rows: int, bend: float) -> np.ndarray:
     step, known = np.arange(rows), np.ones(rows)
     columns = {
         "motion": (10 * known, 0.05 * bend * step, 0.1 * bend * known),

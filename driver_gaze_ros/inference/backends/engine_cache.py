@@ -1,4 +1,9 @@
-"""What a backend compiles from a checkpoint: cached, and checked against eager before each use."""
+"""The engine cache: compiled models, each built once and checked against eager before every use.
+
+Each backend that compiles has a module with three functions. `cache_key(device)` names the hardware
+and libraries that its engines depend on. `build(engine, folder)` compiles into `folder`, and
+returns the precision of the result. `load(engine, threads)` returns a function that runs it.
+"""
 
 import fcntl
 import hashlib
@@ -13,31 +18,38 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
-from driver_gaze_ros import networks
 from driver_gaze_ros.core.errors import DriverGazeError, ModelError
 from driver_gaze_ros.core.files import SAFE_IMPORTS, cache_dir, fingerprint
 from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.inference.backends import self_check
-from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError
+from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
+from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.networks.header import read_header
 
-EXIT_REFUSED = 65  # the build has printed a message for the user
+# The code that shapes a compiled model: the networks, all that they import, and the compilers.
+SOURCE_FOLDERS = ("core", "networks", "inference/backends")
+_LIBRARIES = ("torch", "torchvision", "timm")
+_PACKAGE_ROOT = Path(__file__).parents[2]
+_PRECISION_FILE = "precision.txt"
+_EXIT_USER_ERROR = 65  # the build process has printed a message for the user
 
 logger = logging.getLogger(__name__)
 
 
 class EngineCache:
+    """The entry for one checkpoint, backend and device."""
+
     def __init__(self, checkpoint: Path, backend: str, device: str) -> None:
         self.checkpoint, self.backend, self.device = checkpoint, backend, device
-        self.precision = KINDS[backend].precision
 
     @cached_property
     def folder(self) -> Path:
-        """Named by the hardware, the libraries' versions, our code, and the checkpoint, which
-        holds the shapes and the weights."""
-        setting = platform.machine(), version("torch"), *self.module.depends_on(self.device)
-        digest = hashlib.sha256(repr(setting).encode())
-        for package in (networks.__file__, __file__):
-            for source in sorted(Path(package).parent.rglob("*.py")):
+        """Named by a hash of the hardware, the libraries' versions, our code and the checkpoint."""
+        versions = [version(library) for library in _LIBRARIES]
+        environment = platform.machine(), versions, self.module.cache_key(self.device)
+        digest = hashlib.sha256(repr(environment).encode())
+        for name in SOURCE_FOLDERS:
+            for source in sorted((_PACKAGE_ROOT / name).rglob("*.py")):
                 digest.update(source.read_bytes())
         digest.update(fingerprint(self.checkpoint))
         return cache_dir() / "backends" / f"{self.backend}-{digest.hexdigest()[:24]}"
@@ -50,29 +62,58 @@ class EngineCache:
     def is_built(self) -> bool:
         return self.folder.is_dir()
 
-    def build(self, *, again: bool = False) -> None:
-        """Unless it has been built, or another process is at it, which is then waited for."""
-        if self.is_built and not again:
+    def build(self, *, rebuild: bool = False) -> None:
+        """Compile the model unless it is cached. If another process is compiling it, wait."""
+        if self.is_built and not rebuild:
             return
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with self.folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if again or not self.is_built:
-                self._compile()
+            if rebuild or not self.is_built:
+                self._compile_in_subprocess()
 
-    def _compile(self) -> None:
-        """In a process of its own, so that a node which serves ONNX never holds torch, and a
-        compiler that crashes takes nothing with it."""
+    def compile_into(self, folder: Path) -> None:
+        """Write the compiled model and its self-check, in this process."""
+        from driver_gaze_ros.inference.backends.pytorch import load_eager
+
+        folder.mkdir()
+        sample = dummy_input(read_header(self.checkpoint).inputs)
+        self_check.store(folder, sample, load_eager(self.checkpoint, "cpu")(sample))
+        precision = self.module.build(self, folder)
+        (folder / _PRECISION_FILE).write_text(precision)
+
+    def load(self, threads: int) -> Backend:
+        """The compiled model, if it passes its self-check."""
+        try:
+            precision = (self.folder / _PRECISION_FILE).read_text()
+            run = self.module.load(self, threads)
+            backend = Backend(self.backend, self.device, threads, run, precision)
+            reason = self_check.find_mismatch(backend, self.folder)
+        except BackendError:
+            reason = "it gives no density"
+        except DriverGazeError:
+            raise
+        except Exception as error:  # each runtime has errors of its own
+            reason = one_line(error)
+        if reason:
+            raise BackendError(
+                f"The {self.backend} backend failed its self-check on {self.checkpoint.name} "
+                f"({reason}). Build it again with `driver-gaze prepare --force`, or use another."
+            )
+        return backend
+
+    def _compile_in_subprocess(self) -> None:
+        """A node that runs ONNX then never imports torch, and survives a compiler's crash."""
         logger.info("Preparing %s for %s. This happens once.", self.checkpoint.name, self.backend)
         with staged(self.folder, force=True) as draft:
-            arguments = self.checkpoint, self.backend, self.device, draft
+            arguments = map(str, (self.checkpoint, self.backend, self.device, draft))
             result = subprocess.run(
-                [sys.executable, "-m", f"{__package__}.build", *map(str, arguments)],
+                [sys.executable, "-c", f"from {__name__} import main; main()", *arguments],
                 capture_output=True,
                 text=True,
                 env=os.environ | SAFE_IMPORTS,
             )
-            if result.returncode == EXIT_REFUSED:
+            if result.returncode == _EXIT_USER_ERROR:
                 raise ModelError(result.stdout.splitlines()[-1])
             if result.returncode:
                 log = self.folder.with_suffix(".log")
@@ -82,19 +123,12 @@ class EngineCache:
                     f"The reason is in {log}."
                 )
 
-    def load(self, threads: int) -> Backend:
-        try:
-            backend = Backend(self.backend, self.device, threads, self.module.load(self, threads))
-            fault = self_check.fault(backend, self.folder)
-        except BackendError:
-            fault = "it gives no density"
-        except DriverGazeError:
-            raise
-        except Exception as error:  # each runtime has errors of its own
-            fault = " ".join(str(error).split())[:200]
-        if fault:
-            raise BackendError(
-                f"The {self.backend} backend failed its self-check on {self.checkpoint.name} "
-                f"({fault}). Build it again with `driver-gaze prepare --force`, or use another."
-            )
-        return backend
+
+def main() -> None:
+    """The build process. Its arguments are CHECKPOINT BACKEND DEVICE FOLDER."""
+    checkpoint, backend, device, folder = sys.argv[1:]
+    try:
+        EngineCache(Path(checkpoint), backend, device).compile_into(Path(folder))
+    except DriverGazeError as error:
+        print(error)
+        sys.exit(_EXIT_USER_ERROR)

@@ -1,56 +1,123 @@
 """ONNX Runtime on a CPU, in fp32 or int8. Only building needs torch."""
 
+import math
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import onnxruntime
 
-from driver_gaze_ros.inference.backends.backend import Run
+from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.inference.backends.backend import Run, Sample
 from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 
+if TYPE_CHECKING:
+    from onnx import GraphProto
+
 _MODEL = "model.onnx"
-_CALIBRATION_SEEDS = range(1, 5)  # never the self-check's own sample
+_CHECK_SEEDS = range(1, 5)  # of the samples that check int8; not the self-check's seed
+
+MIN_CC = 0.99
+_MIN_PRODUCTS = 10_000_000  # in a layer: with fewer, int8 only costs accuracy
 
 onnxruntime.disable_telemetry_events()
 
 
-def depends_on(device: str) -> tuple[str, ...]:
+def cache_key(device: str) -> tuple[str, ...]:
     return (onnxruntime.__version__,)
 
 
-def build(artefact: EngineCache, folder: Path) -> None:
+def build(engine: EngineCache, folder: Path) -> str:
     import torch
 
-    from driver_gaze_ros.inference.backends.export import ExportWrapper
+    from driver_gaze_ros.inference.backends.pytorch import ExportWrapper
 
-    served = ExportWrapper(artefact.checkpoint, "cpu")
-    values = tuple(served.example.values())
+    wrapper = ExportWrapper(engine.checkpoint, "cpu")
+    values = tuple(wrapper.example.values())
     torch.onnx.export(
-        served,
+        wrapper,
         values,
         folder / _MODEL,
-        input_names=list(served.example),
-        output_names=list(served.by_name(*values)),
+        input_names=list(wrapper.example),
+        output_names=list(wrapper.by_name(*values)),
         dynamo=True,
         external_data=False,
         verbose=False,
     )
-    if artefact.precision == "int8":
-        from driver_gaze_ros.inference.backends.quantise import quantise
-
-        samples = (dummy_input(served.network.inputs, seed) for seed in _CALIBRATION_SEEDS)
-        exact = (folder / _MODEL).rename(folder / "fp32.onnx")
-        quantise(exact, folder / _MODEL, ({k: v[None] for k, v in s.items()} for s in samples))
-        exact.unlink()
+    if engine.backend != "onnx_int8":
+        return "fp32"
+    samples = (dummy_input(wrapper.network.inputs, seed) for seed in _CHECK_SEEDS)
+    batches = ({name: array[None] for name, array in sample.items()} for sample in samples)
+    return "int8" if quantise(folder / _MODEL, batches) else "fp32"
 
 
-def load(artefact: EngineCache, threads: int) -> Run:
+def load(engine: EngineCache, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Threads that went on spinning between frames would take a core from the other nodes.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(
-        artefact.folder / _MODEL, options, providers=["CPUExecutionProvider"]
+        engine.folder / _MODEL, options, providers=["CPUExecutionProvider"]
     )
     names = [output.name for output in session.get_outputs()]
     return lambda batch: dict(zip(names, session.run(names, batch), strict=True))
+
+
+def quantise(path: Path, batches: Iterable[Sample]) -> bool:
+    """Convert a model's large linear layers to int8, in place. False if it has none.
+
+    The density for each of the batches must still correlate with that in fp32 by `MIN_CC`.
+    """
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = onnx.load(path)
+    layers = _large_linear_layers(model.graph)
+    if not layers:
+        return False
+    del model.graph.value_info[:]  # ONNX Runtime 1.23 transposes weights, but not these shapes
+    quantised = path.with_suffix(".int8.onnx")
+    quantize_dynamic(
+        model,
+        quantised,
+        op_types_to_quantize=["MatMul"],
+        nodes_to_quantize=layers,
+        per_channel=True,
+        reduce_range=True,  # weights of 8 bits overflow on an x86 CPU without VNNI
+    )
+    if not _agree(path, quantised, batches):
+        raise ModelError("In int8 this model's predictions change too much. Use the onnx backend.")
+    quantised.replace(path)
+    return True
+
+
+def _large_linear_layers(graph: "GraphProto") -> list[str]:
+    """Other constant matrices, such as blurs and Winograd's transforms, must stay exact."""
+    shapes = {
+        value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    }
+    weights = {weight.name: list(weight.dims) for weight in graph.initializer}
+    suffixes = {"MatMul": "", "Gemm": "_MatMul"}  # the quantiser splits a Gemm, and so renames it
+    return [
+        node.name + suffixes[node.op_type]
+        for node in graph.node
+        if node.op_type in suffixes
+        and node.input[1] in weights
+        and any(note.value.endswith("aten.linear.default") for note in node.metadata_props)
+        and math.prod(shapes[node.input[0]][:-1] + weights[node.input[1]]) >= _MIN_PRODUCTS
+    ]
+
+
+def _agree(source: Path, target: Path, batches: Iterable[Sample]) -> bool:
+    sessions = [
+        onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        for path in (source, target)
+    ]
+    for batch in batches:
+        densities = [np.exp(each.run(["log_density"], batch)[0]).ravel() for each in sessions]
+        if not np.corrcoef(densities)[0, 1] >= MIN_CC:
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""Comparing a backend's answer for a fixed input with the one that eager gave."""
+"""Comparing a backend's outputs for a dummy input with those of the eager backend."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from driver_gaze_ros.inference.backends.backend import Backend, Outputs, Sample
 
-# The share of attention that may lie elsewhere than eager has it.
+# The largest total variation distance from eager's density.
 TOLERANCE = {"fp32": 0.001, "fp16": 0.05, "int8": 0.1}
 
 
@@ -16,24 +16,27 @@ def store(folder: Path, sample: Sample, expected: Outputs) -> None:
 
 
 def output_names(folder: Path) -> list[str]:
-    """Of the network, in the order in which a compiled model gives them."""
+    """The names of the network's outputs, in the order in which a compiled model returns them."""
     with np.load(folder / "expected.npz") as expected:
         return sorted("log_density" if name == "density" else name for name in expected)
 
 
-def fault(backend: Backend, folder: Path) -> str:
-    """What is wrong with its answer, or nothing."""
+def find_mismatch(backend: Backend, folder: Path) -> str:
+    """How its outputs differ from the stored ones, or "" if they are within tolerance."""
     with np.load(folder / "sample.npz") as sample, np.load(folder / "expected.npz") as stored:
-        answer, expected = backend(dict(sample)), dict(stored)
-    for name, wanted in expected.items():
-        if answer[name].shape != wanted.shape:
+        outputs, expected_outputs = backend(dict(sample)), dict(stored)
+    for name, expected in expected_outputs.items():
+        if outputs[name].shape != expected.shape:
             return f"its {name} has the wrong shape"
-        if not (off := difference(answer[name], wanted)) <= TOLERANCE[backend.precision]:
-            return f"its {name} is {off:.1%} off eager's"
+        distance = difference(outputs[name], expected)
+        if not distance <= TOLERANCE[backend.precision]:  # which catches NaN too
+            return f"its {name} is {distance:.1%} off eager's"
     return ""
 
 
-def difference(answer: np.ndarray, wanted: np.ndarray) -> float:
-    """For two densities, the share of one that would have to move to make the other. Positions,
-    which may well be near zero, are measured against the frame's half side at least."""
-    return float(np.abs(answer - wanted).sum() / (2 * max(np.abs(wanted).sum(), 1)))
+def difference(actual: np.ndarray, expected: np.ndarray) -> float:
+    """Total variation distance for densities, and half the relative L1 error for other outputs.
+
+    Positions may be near zero, so the error is relative to at least 1, the frame's half side.
+    """
+    return float(np.abs(actual - expected).sum() / (2 * max(np.abs(expected).sum(), 1)))

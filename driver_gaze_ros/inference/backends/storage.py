@@ -1,4 +1,4 @@
-"""Where a clip's frames are shrunk and kept: in main memory, or on the GPU that will read them."""
+"""Where a clip's frames are downsampled and kept: in main memory, or on the model's GPU."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +24,6 @@ class FrameStorage:
 def storage_on(device: str) -> FrameStorage:
     if not device.startswith("cuda"):
         return FrameStorage()
-    from driver_gaze_ros.inference.backends.gpu_storage import GpuFrameStorage
+    from driver_gaze_ros.inference.backends.gpu import GpuFrameStorage
 
     return GpuFrameStorage(device)

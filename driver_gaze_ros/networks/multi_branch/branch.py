@@ -1,14 +1,110 @@
-"""One branch of Multi-branch, with its coarse, refine and crop streams."""
+"""One branch of Multi-branch: its settings, its C3D encoder, and the streams built on that."""
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from driver_gaze_ros.networks.multi_branch.c3d import C3D, GREY_LEVELS
-from driver_gaze_ros.networks.multi_branch.settings import C3D_STRIDE, Settings
-from driver_gaze_ros.networks.positions import window
+from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.networks.header import Inputs, Video
+from driver_gaze_ros.networks.layers import UpsampleConv
+from driver_gaze_ros.networks.positions import crop_square
+
+BRANCHES = {"image": "video", "flow": "flow", "segmentation": "classes"}  # and the input of each
+C3D_STRIDE = 8
+
+GREY_LEVELS = 64  # inputs are divided by this
+POOLS = ((1, 2, 2), (2, 2, 2), (1, 1, 1), (2, 2, 2), (1, 1, 1), (1, 1, 1))  # after each convolution
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the published network. models/multi_branch_ra.md explains each one."""
+
+    branches: Sequence[str] = tuple(BRANCHES)
+    segmenter: str = "nvidia/segformer-b0-finetuned-cityscapes-1024-1024"
+    clip_length: int = Video.length
+    clip_rate_hz: float = Video.rate_hz
+    clip_px: int = Video.size_px  # the side of the frames that the crop stream crops
+    classes_px: int = Video.classes_px
+    coarse_px: int = 112  # C3D's input: the whole clip, or a crop of it
+    refine_px: int = 448
+    width: int = 64  # C3D's first channels, which double three factor
+    refine_width: int = 32  # which halves twice
+    output_stride: int = 4  # refined pixels, each way, to a cell of the density
+
+    def __post_init__(self) -> None:
+        if not self.branches or set(self.branches) - set(BRANCHES):
+            raise ValueError(f"branches must be a list of some of {', '.join(BRANCHES)}")
+        if "segmentation" in self.branches and not self.segmenter:
+            raise ValueError("the segmentation branch needs a segmenter")
+        if self.coarse_px % C3D_STRIDE or not 0 < self.coarse_px <= self.clip_px:
+            raise ValueError(f"coarse_px must be a multiple of {C3D_STRIDE}, up to clip_px")
+        if self.output_stride < 1 or self.refine_px % self.output_stride:
+            raise ValueError("output_stride must divide refine_px")
+        if self.clip_length < 4 or self.refine_width < 4:
+            raise ValueError("clip_length and refine_width must be 4 or more")
+
+    @property
+    def inputs(self) -> Inputs:
+        """`clip` is the newest frame alone, at the resolution of the refine stream."""
+        colour = "image" in self.branches
+        video = Video(
+            self.clip_px,
+            self.clip_length,
+            self.clip_rate_hz,
+            colour=colour,
+            flow="flow" in self.branches,
+            segmenter=self.segmenter if "segmentation" in self.branches else "",
+            classes_px=self.classes_px,
+        )
+        return Inputs((self.refine_px, self.refine_px) if colour else None, video=video)
+
+
+class C3D(nn.Sequential):
+    """The first six convolutions of C3D (Tran et al., 2015)."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        widths = [channels, *(width * factor for factor in (1, 2, 4, 4, 8, 8))]
+        for (in_channels, out_channels), pool in zip(pairwise(widths), POOLS, strict=True):
+            self.extend([nn.Conv3d(in_channels, out_channels, 3, padding=1), nn.ReLU(inplace=True)])
+            if max(pool) > 1:
+                self.append(nn.MaxPool3d(pool))
+
+    def forward(self, clip: Tensor) -> Tensor:
+        """(batch, time, channels, side, side) → (batch, 8 · width, side / 8, side / 8)."""
+        return super().forward(clip.transpose(1, 2)).amax(2)
+
+    @torch.no_grad()
+    def load_published(self, published: Mapping[str, Tensor]) -> None:
+        """Load the first six convolutions of a whole C3D. Its ports name them differently, but
+        the names of all sort naturally into the layers' order."""
+        layers = [layer for layer in self if isinstance(layer, nn.Conv3d)]
+        kernels = sorted(
+            (key for key in published if published[key].ndim == 5), key=_natural_sort_key
+        )
+        keys = [(key, key.removesuffix("weight") + "bias") for key in kernels[: len(layers)]]
+        found = [published[kernel].shape for kernel, bias in keys if bias in published]
+        if found != [layer.weight.shape for layer in layers]:
+            raise ModelError(
+                "model.backbone does not begin with this network's six convolutions. Name C3D's "
+                "weights, and leave model.settings.width at 64."
+            )
+        for layer, (kernel, bias) in zip(layers, keys, strict=True):
+            # They were trained on inputs in 0–255. Scaling the biases like our input scales every
+            # feature by the same factor, and changes nothing else.
+            layer.load_state_dict(
+                {"weight": published[kernel], "bias": published[bias] / GREY_LEVELS}
+            )
+
+
+def _natural_sort_key(key: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(4), key)
 
 
 class Branch(nn.Module):
@@ -21,43 +117,47 @@ class Branch(nn.Module):
         self.coarse_px, self.refine_px = settings.coarse_px, settings.refine_px
         self.register_buffer("mean_frame", torch.zeros(1, channels, side_px, side_px))
         self.c3d = C3D(channels, settings.width)
-        self.enlarge = nn.Upsample(scale_factor=C3D_STRIDE, mode="bilinear")
+        self.upsample = nn.Upsample(scale_factor=C3D_STRIDE, mode="bilinear")
         self.coarse_head, self.crop_head = (_head(8 * settings.width, 1.0) for _ in range(2))
-        widths = [1 + channels, *(settings.refine_width // share for share in (1, 2, 4))]
+        widths = [1 + channels, *(settings.refine_width // divisor for divisor in (1, 2, 4))]
         self.refine = nn.Sequential()
-        for given, wanted in pairwise(widths):
-            self.refine.extend([nn.Conv2d(given, wanted, 3, padding=1), nn.LeakyReLU(0.001)])
-        # A density ignores scale, so from a lower start its peak stands out sooner.
+        for in_channels, out_channels in pairwise(widths):
+            self.refine.extend(
+                [nn.Conv2d(in_channels, out_channels, 3, padding=1), nn.LeakyReLU(0.001)]
+            )
+        # The density is normalised, so a peak forms sooner over a lower initial level.
         self.refine_head = _head(widths[-1], 0.05)
         for layer in (*self.c3d, *self.refine):
             if isinstance(layer, nn.Conv2d | nn.Conv3d):
-                # Nothing normalises, so PyTorch's smaller default would fade with depth.
+                # With no norm layers, activations would vanish under PyTorch's smaller default.
                 nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, frames: Tensor, newest: Tensor) -> Tensor:
         """The refined map. `newest` (batch, side, side, channels) is the last frame, any size."""
-        clip = _resize(self._centre(frames.flatten(0, 1)), self.coarse_px)
+        clip = _resize(self._normalise(frames.flatten(0, 1)), self.coarse_px)
         coarse = self.coarse_head(self._features(clip, len(frames)))
-        stack = [_resize(part, self.refine_px) for part in (coarse.float(), self._centre(newest))]
+        stack = [
+            _resize(part, self.refine_px) for part in (coarse.float(), self._normalise(newest))
+        ]
         return self.refine_head(self.refine(torch.cat(stack, 1)))
 
-    def crop(self, frames: Tensor, centres: Tensor, share: float) -> Tensor:
-        """The map of a `window`. Gaze may lie anywhere in it, so C3D cannot learn just to answer
-        "the middle"."""
+    def crop(self, frames: Tensor, centres: Tensor, fraction: float) -> Tensor:
+        """The crop stream's map. Gaze may lie anywhere in a crop, so C3D cannot just learn a
+        centre bias."""
         centres = centres.repeat_interleave(frames.shape[1], 0)
-        clip = window(self._centre(frames.flatten(0, 1)), centres, share, self.coarse_px)
+        clip = crop_square(self._normalise(frames.flatten(0, 1)), centres, fraction, self.coarse_px)
         return self.crop_head(self._features(clip, len(frames)))
 
-    def _centre(self, frames: Tensor) -> Tensor:
+    def _normalise(self, frames: Tensor) -> Tensor:
         mean = _resize(self.mean_frame, frames.shape[1])
         return (frames.permute(0, 3, 1, 2).to(mean.dtype) - mean) / GREY_LEVELS
 
     def _features(self, clip: Tensor, batch: int) -> Tensor:
-        return self.enlarge(self.c3d(clip.unflatten(0, (batch, -1))))
+        return self.upsample(self.c3d(clip.unflatten(0, (batch, -1))))
 
 
 def _head(channels: int, level: float) -> nn.Module:
-    """It starts out flat, at a level above zero, since ReLU passes no gradient from below."""
+    """An output layer that starts flat at `level`. At zero, ReLU would pass no gradient."""
     layer = nn.Conv2d(channels, 1, 3, padding=1)
     layer.load_state_dict({"weight": 0.1 * layer.weight, "bias": torch.tensor([level])})
     return nn.Sequential(layer, nn.ReLU())
@@ -70,3 +170,15 @@ def _resize(images: Tensor, side_px: int) -> Tensor:
     if images.shape[2] == side_px:
         return images
     return F.interpolate(images, (side_px, side_px), mode="bilinear")
+
+
+class UpsampleHead(nn.Module):
+    """The coarse head on C3D's own grid, so that one channel is upsampled instead of hundreds."""
+
+    def __init__(self, head: nn.Module, side: int) -> None:
+        super().__init__()
+        self.conv = UpsampleConv(head.get_parameter("0.weight"), (side, side), C3D_STRIDE)
+        self.bias = head.get_parameter("0.bias")
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.conv(features) + self.bias).relu()

@@ -1,4 +1,4 @@
-"""The whole of Multi-branch: any of its three branches, summed."""
+"""The Multi-branch network: the sum of any of its three branches."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -8,15 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from driver_gaze_ros.networks.base import Losses, Network, swap
-from driver_gaze_ros.networks.multi_branch.branch import Branch
-from driver_gaze_ros.networks.multi_branch.c3d import C3D
-from driver_gaze_ros.networks.multi_branch.fast import EnlargingHead, WinogradC3D
-from driver_gaze_ros.networks.multi_branch.settings import BRANCHES, C3D_STRIDE, Settings
-from driver_gaze_ros.networks.positions import window
+from driver_gaze_ros.networks.base import Losses, Network, replace_modules
+from driver_gaze_ros.networks.multi_branch.branch import (
+    BRANCHES,
+    C3D,
+    C3D_STRIDE,
+    Branch,
+    Settings,
+    UpsampleHead,
+)
+from driver_gaze_ros.networks.multi_branch.winograd import WinogradC3D
+from driver_gaze_ros.networks.positions import crop_square
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
-_LEAST_GAZE = 0.01  # a crop with less of the truth than this teaches nothing
+_MIN_GAZE_IN_CROP = 0.01  # crops with less of the ground truth than this are left out of the loss
 
 
 class MultiBranch(Network):
@@ -26,24 +31,24 @@ class MultiBranch(Network):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
-        self.variant = variant = Settings(**settings)
-        self.settings = asdict(variant)
-        self.inputs = variant.inputs
+        self.config = config = Settings(**settings)
+        self.settings = asdict(config)
+        self.inputs = config.inputs
         self.by_input: dict[str, Branch] = {}
         for name, source in BRANCHES.items():
-            if name in variant.branches:
+            if name in config.branches:
                 (*_, side_px, channels), _ = self.inputs.shapes()[source]
-                self.by_input[source] = Branch(side_px, channels, variant)
+                self.by_input[source] = Branch(side_px, channels, config)
                 self.add_module(name, self.by_input[source])
 
     def load_backbone(self, weights: Mapping[str, Tensor]) -> None:
-        if not self._of_pictures():
+        if not self._rgb_branches():
             super().load_backbone(weights)
-        for branch in self._of_pictures().values():
-            branch.c3d.adopt(weights)
+        for branch in self._rgb_branches().values():
+            branch.c3d.load_published(weights)
 
     def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:
-        branches, count = self._of_pictures(), 0
+        branches, count = self._rgb_branches(), 0
         totals = dict.fromkeys(branches, torch.zeros((), dtype=torch.long))
         for batch in batches if branches else ():
             totals = {name: total + batch[name][:, -1].sum(0) for name, total in totals.items()}
@@ -52,13 +57,13 @@ class MultiBranch(Network):
             branch.mean_frame[0] = totals[name].permute(2, 0, 1) / count
 
     def optimised_for_inference(self, device: str) -> Network:
-        side_px = self.variant.coarse_px
+        side_px = self.config.coarse_px
         for branch in self.by_input.values():
-            branch.coarse_head = EnlargingHead(branch.coarse_head, side_px // C3D_STRIDE)
-        swap(self, nn.Upsample, lambda _: nn.Identity())
+            branch.coarse_head = UpsampleHead(branch.coarse_head, side_px // C3D_STRIDE)
+        replace_modules(self, nn.Upsample, lambda _: nn.Identity())
         if device == "cpu":
-            grid = self.variant.clip_length, side_px, side_px
-            swap(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
+            grid = self.config.clip_length, side_px, side_px
+            replace_modules(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
         return super().optimised_for_inference(device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
@@ -69,19 +74,22 @@ class MultiBranch(Network):
         ]
         # The paper's last ReLU would change nothing, since every branch ends in one.
         return _log_density(
-            F.avg_pool2d(torch.stack(maps).float().sum(0), self.variant.output_stride)
+            F.avg_pool2d(torch.stack(maps).float().sum(0), self.config.output_stride)
         )
 
     def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
         """Adds the KLD of each branch's crop stream, on one random crop of each sample."""
-        size_px, share = self.variant.coarse_px, self.variant.coarse_px / self.variant.clip_px
-        centres = (1 - share) * (2 * torch.rand(len(truth), 2, device=truth.device) - 1)
-        cut = window(truth[:, None], centres, share, size_px)[:, 0]
-        with_gaze = cut.mean((1, 2)) * share**2 > _LEAST_GAZE * truth.mean((1, 2))
-        target = F.normalize(cut.flatten(1), p=1).view_as(cut) * with_gaze[:, None, None]
+        size_px = self.config.coarse_px
+        fraction = size_px / self.config.clip_px
+        centres = (1 - fraction) * (2 * torch.rand(len(truth), 2, device=truth.device) - 1)
+        truth_crop = crop_square(truth[:, None], centres, fraction, size_px)[:, 0]
+        with_gaze = truth_crop.mean((1, 2)) * fraction**2 > _MIN_GAZE_IN_CROP * truth.mean((1, 2))
+        target = (
+            F.normalize(truth_crop.flatten(1), p=1).view_as(truth_crop) * with_gaze[:, None, None]
+        )
         losses = {
             f"crop_kld/{name}": F.kl_div(
-                _log_density(branch.crop(inputs[name], centres, share)),
+                _log_density(branch.crop(inputs[name], centres, fraction)),
                 target,
                 reduction="batchmean",
             )
@@ -89,13 +97,13 @@ class MultiBranch(Network):
         }
         return self(**inputs), losses
 
-    def _of_pictures(self) -> dict[str, Branch]:
+    def _rgb_branches(self) -> dict[str, Branch]:
         """The branches that have a mean frame, and the three channels that C3D was trained on."""
         return {name: branch for name, branch in self.by_input.items() if name != "classes"}
 
 
 def _log_density(maps: Tensor) -> Tensor:
-    """(batch, 1, rows, columns), not negative → (batch, rows, columns)."""
+    """Non-negative maps (batch, 1, rows, columns) → log density (batch, rows, columns)."""
     maps = maps[:, 0].float()
     maps = maps + _FLOOR * maps.mean((1, 2), keepdim=True) + 1e-12
     return (maps / maps.sum((1, 2), keepdim=True)).log()

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from driver_gaze_ros.networks.base import Losses, Network, log_normalise
 from driver_gaze_ros.networks.header import Inputs, Video
-from driver_gaze_ros.networks.reinforced.mask import FLOOR, SIGMA, log_mask
-from driver_gaze_ros.networks.reinforced.network import ReinforcedAttention
+from driver_gaze_ros.networks.reinforced.network import FLOOR, SIGMA, ReinforcedAttention, log_mask
 
 
 class Sharpened(Network):
@@ -40,7 +39,7 @@ class Sharpened(Network):
             "sigma": sigma,
             "floor": floor,
         }
-        self.inputs = _sharing(self.base.inputs, self.attention.variant.video)
+        self.inputs = _joint_inputs(self.base.inputs, self.attention.config.video)
 
     def load_pretrained(self) -> None:
         self.base.load_pretrained()
@@ -56,21 +55,26 @@ class Sharpened(Network):
         return self.outputs(**inputs)["log_density"]
 
     def outputs(self, **inputs: Tensor) -> dict[str, Tensor]:
-        base, agent = (part.outputs(**part.pick(inputs)) for part in (self.base, self.attention))
+        base = self.base.outputs(**self.base.pick(inputs))
+        agent = self.attention.outputs(**self.attention.pick(inputs))
         _, rows, columns = base["log_density"].shape
         mask = log_mask(agent["point"], rows, columns, self.sigma, self.floor)
         return base | agent | {"log_density": log_normalise(base["log_density"] + mask)}
 
     def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
-        """As in the paper, each part learns by its own loss and knows nothing of the mask."""
+        """As in the paper, each part has its own loss, and the mask is not used in training."""
         log_density, losses = self.base.training_pass(truth, **self.base.pick(inputs))
         return log_density, losses | self.attention.training_pass(truth, **inputs)[1]
 
 
-def _sharing(base: Inputs, agent: Video) -> Inputs:
-    """The inputs of both, with one clip between them."""
+def _joint_inputs(base: Inputs, agent: Video) -> Inputs:
+    """The inputs of both parts, which share one clip."""
     video = base.video or agent
-    clips = [f"{v.length} frames of {v.size_px} pixels at {v.rate_hz:g} Hz" for v in (video, agent)]
-    if clips[0] != clips[1]:
-        raise ValueError("the base model takes {}, and the attention {}".format(*clips))
+    base_clip, agent_clip = _describe(video), _describe(agent)
+    if base_clip != agent_clip:
+        raise ValueError(f"the base model takes {base_clip}, and the attention {agent_clip}")
     return replace(base, video=replace(video, colour=True, travel=video.travel or agent.travel))
+
+
+def _describe(clip: Video) -> str:
+    return f"{clip.length} frames of {clip.size_px} pixels at {clip.rate_hz:g} Hz"

@@ -13,15 +13,15 @@ TIME_STEPS = 4  # at every stage of the encoder
 BLOCKS = (1, 2, 3, 4)  # the paper's name for the encoder's stages, shallowest first
 
 
-class Shape(NamedTuple):
+class EncoderShape(NamedTuple):
     depths: Sequence[int]
     window: tuple[int, int, int]  # time, rows, columns
     patch_norm: bool
 
 
 ENCODERS = {
-    "released": Shape((2, 2, 6, 2), (2, 7, 7), patch_norm=False),
-    "swin_s": Shape((2, 2, 18, 2), (8, 7, 7), patch_norm=True),
+    "released": EncoderShape((2, 2, 6, 2), (2, 7, 7), patch_norm=False),
+    "swin_s": EncoderShape((2, 2, 18, 2), (8, 7, 7), patch_norm=True),
 }
 
 
@@ -41,7 +41,7 @@ class Settings:
     all_ways: bool = True
 
     encoder: str = "released"
-    depths: Sequence[int] | None = None  # None: as the encoder has it
+    depths: Sequence[int] | None = None  # None: the encoder's default
     patch_norm: bool | None = None  # likewise
     width: int = 96
     heads: Sequence[int] = (3, 6, 12, 24)
@@ -58,8 +58,8 @@ class Settings:
             _require(getattr(self, name) > 0, f"{name} must be positive")
         _require(self.output_stride in (1, 2, 4), "output_stride must be 1, 2 or 4")
         _require(self.width >= 3, "width must be at least 3")
-        sides_fit = [side > 0 and side % 32 == 0 for side in self.frame_size]
-        _require(sides_fit == [True, True], "frame_size must be two multiples of 32")
+        sides_fit = all(side > 0 and side % 32 == 0 for side in self.frame_size)
+        _require(len(self.frame_size) == 2 and sides_fit, "frame_size must be two multiples of 32")
         hint = did_you_mean(self.encoder, ENCODERS)
         _require(self.encoder in ENCODERS, f"there is no encoder '{self.encoder}'. {hint}")
         if self.scene:
@@ -69,14 +69,15 @@ class Settings:
                 self._require_divides("heads", heads, block)
         if self.scene and self.map:
             fused = set(self.fused_blocks)
-            _require(set() < fused <= set(BLOCKS), "fused_blocks must be some of 1, 2, 3 and 4")
+            valid = bool(fused) and fused.issubset(BLOCKS)
+            _require(valid, "fused_blocks must be some of 1, 2, 3 and 4")
             self._require_divides("fusion_heads", self.fusion_heads, min(fused))
 
     @property
-    def shape(self) -> Shape:
-        usual = ENCODERS[self.encoder]
-        patch_norm = usual.patch_norm if self.patch_norm is None else self.patch_norm
-        return Shape(self.depths or usual.depths, usual.window, patch_norm)
+    def shape(self) -> EncoderShape:
+        default = ENCODERS[self.encoder]
+        patch_norm = default.patch_norm if self.patch_norm is None else self.patch_norm
+        return EncoderShape(self.depths or default.depths, default.window, patch_norm)
 
     @property
     def inputs(self) -> Inputs:
@@ -96,11 +97,11 @@ class Settings:
         return inputs
 
     def channels(self, block: int) -> int:
-        return self.width << (block - 1)
+        return self.width * 2 ** (block - 1)
 
     def grid(self, block: int) -> tuple[int, int]:
         """The rows and columns of a block's tokens."""
-        return self.grid_at(stride=2 << block)
+        return self.grid_at(stride=2 ** (block + 1))
 
     def grid_at(self, stride: int) -> tuple[int, int]:
         width, height = self.frame_size

@@ -1,21 +1,40 @@
-"""A network's fast form as compilers want it: tensors in order, in and out."""
+"""A checkpoint in PyTorch: the eager backend, and the wrappers that the other backends compile."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from driver_gaze_ros.inference.backends.backend import Backend, Outputs
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 
 
-class ExportWrapper(nn.Module):
-    """Takes inputs in the order of `example`, and gives outputs in the order of their names."""
+def load_eager(checkpoint: Path, device: str, threads: int = 0) -> Backend:
+    """The plain network in fp32: the baseline, and the reference for the other backends."""
+    if threads:
+        torch.set_num_threads(threads)
+    network = load_checkpoint(checkpoint).to(device)
 
-    def __init__(self, checkpoint: Path, form: str) -> None:
+    @torch.inference_mode()
+    def run(batch: dict[str, Any]) -> Outputs:
+        tensors = {name: torch.as_tensor(value, device=device) for name, value in batch.items()}
+        return {name: value.cpu().numpy() for name, value in network.outputs(**tensors).items()}
+
+    return Backend("eager", device, torch.get_num_threads(), run)
+
+
+class ExportWrapper(nn.Module):
+    """The inference-optimised model, with the positional tensors that compilers need.
+
+    It takes inputs in the order of `example`, and returns outputs sorted by name.
+    """
+
+    def __init__(self, checkpoint: Path, device_type: str) -> None:
         super().__init__()
         network = load_checkpoint(checkpoint)
         self.example = network.example_inputs()
-        self.network = network.optimised_for_inference(form)
+        self.network = network.optimised_for_inference(device_type)
         self.eval().requires_grad_(False)
 
     def by_name(self, *values: Tensor) -> dict[str, Tensor]:
