@@ -58,6 +58,8 @@ def video(
         write_bag(
             drive, output, force=force, inputs=[source, track], on_frame=lambda: bar.advance(task)
         )
+    for warning in drive.warnings:
+        console.print(warning, style="yellow")
     console.print(f"Wrote {output}")
 
 

@@ -30,9 +30,8 @@ from driver_gaze_ros.drives.drive import (
     TruthMap,
     is_bag,
 )
-from driver_gaze_ros.drives.storage.folder import find_parts, read_metadata
-from driver_gaze_ros.drives.storage.part import Part
-from driver_gaze_ros.drives.storage.records import Counts, Message
+from driver_gaze_ros.drives.storage.common import Counts, Message
+from driver_gaze_ros.drives.storage.files import BagFile, find_parts, read_messages, read_metadata
 from driver_gaze_ros.messages import sensors
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.messages.topics import find_annotations, find_topics
@@ -77,7 +76,7 @@ class Bag:
     """A bag's sensor topics by role (see `topics.TYPES`). `chosen` names any that are ambiguous.
 
     Those of `topics.ANNOTATIONS` are kept apart, and read only when their role is asked for.
-    `damage` tells a user of each file that is cut short or missing.
+    `damage` names each file that is cut short or missing, and is logged at once.
     """
 
     def __init__(self, path: Path, chosen: Mapping[str, str] | None = None) -> None:
@@ -92,10 +91,10 @@ class Bag:
         metadata = read_metadata(path) if path.is_dir() else {}
         self.notes = _notes(path, metadata)
         files, missing = find_parts(path, metadata) if path.is_dir() else ([path], [])
-        self._parts = [Part(file) for file in files]
-        self.damage = [part.damage for part in self._parts if part.damage]
+        self._files = [BagFile(file) for file in files]
+        self.damage = [file.damage for file in self._files if file.damage]
         self.damage += [f"{path} lacks {name}, so the drive has a gap." for name in missing]
-        counts = sum((part.counts for part in self._parts), Counts())
+        counts = sum((file.index.counts for file in self._files), Counts())
         if not counts:
             cause = self.damage[0] if self.damage else f"{path} holds no message."
             raise InputError(f"{cause} Is it a bag, and was it copied whole?")
@@ -140,8 +139,8 @@ class Bag:
     def serialised(
         self, roles: Collection[str] | None = None
     ) -> Iterator[tuple[float, str, bytes]]:
-        """The time of recording, role and ROS 2 bytes of each message, in order."""
-        for role, message in self._messages(roles):
+        """The receive time, role and ROS 2 bytes of each message, in order."""
+        for role, message in self._messages(roles, logger.warning):
             with suppress(*_MALFORMED):
                 yield message.time_ns * 1e-9, role, _cdr(message)
 
@@ -150,27 +149,34 @@ class Bag:
 
         Frames come with their class labels, if the bag has any.
         """
-        warnings = list(self.damage)
+        warnings: list[str] = []
         events = self._events(roles, pixels, warnings)
         if pixels and "classes" in self.annotations:
-            events = _labelled(self._events((*(roles or self.topics), "classes"), pixels, warnings))
+            events = _with_classes(
+                self._events((*(roles or self.topics), "classes"), pixels, warnings)
+            )
         has_pixels = pixels and "image" in self.topics
         return Drive(events, self.counts.get(self.frame_role), self.notes, has_pixels, warnings)
 
-    def _messages(self, roles: Collection[str] | None) -> Iterator[tuple[str, Message]]:
+    def _messages(
+        self, roles: Collection[str] | None, warn: Callable[[str], None]
+    ) -> Iterator[tuple[str, Message]]:
         names = self.topics | self.annotations
-        wanted = {names[role]: role for role in roles or self.topics if role in names}
-        role_of = {t: role for t in self._recorded if (role := wanted.get(_absolute(t.name)))}
-        for part in self._parts:
-            for message in part.messages({topic.name for topic in role_of}):
-                if message.topic in role_of:
-                    yield role_of[message.topic], message
+        role_by_name = {names[role]: role for role in roles or self.topics if role in names}
+        role_of = {
+            topic: role_by_name[_absolute(topic.name)]
+            for topic in self._recorded
+            if _absolute(topic.name) in role_by_name
+        }
+        for message in read_messages(self._files, {topic.name for topic in role_of}, warn):
+            if message.topic in role_of:
+                yield role_of[message.topic], message
 
     def _events(
         self, roles: Collection[str] | None, pixels: bool, warnings: list[str]
     ) -> Iterator[Event]:
         left_out: Counter[str] = Counter()
-        first_fault: dict[str, str] = {}
+        first_error: dict[str, str] = {}
         size: tuple[int, int] | None = None
         read_image = ImageReader()
         readers: dict[str, Callable[[Any, float], Reading | None]] = _READERS | {
@@ -179,7 +185,7 @@ class Bag:
                 message, self.topics.get("image", "")
             ),
         }
-        for role, stored in self._messages(roles):
+        for role, stored in self._messages(roles, warnings.append):
             arrival_s = stored.time_ns * 1e-9
             try:
                 message = _deserialise(stored)
@@ -192,16 +198,16 @@ class Bag:
                 else:
                     readings = [readers[role](message, stamp_s)]
                 if role == self.frame_role == "camera_info":
-                    readings.append(_tick(message, stamp_s))
-            except InputError as fault:
+                    readings.append(_frame_info(message, stamp_s))
+            except InputError as error:
                 left_out[role] += 1
-                first_fault.setdefault(role, str(fault))
+                first_error.setdefault(role, str(error))
                 continue
             yield from ((arrival_s, reading) for reading in readings if reading is not None)
         for role, count in left_out.items():
             if role == self.frame_role and count == self.counts[role]:
-                raise InputError(first_fault[role])
-            warnings.append(f"Left out {count} unreadable {role} messages. {first_fault[role]}")
+                raise InputError(first_error[role])
+            warnings.append(f"Left out {count} unreadable {role} messages. {first_error[role]}")
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:
@@ -232,7 +238,7 @@ def _deserialise(message: Message) -> Any:
         raise InputError(f"A message on {topic.name} is not a whole {topic.type}.") from error
 
 
-def _tick(camera_info: Any, stamp_s: float) -> FrameInfo:
+def _frame_info(camera_info: Any, stamp_s: float) -> FrameInfo:
     size = camera_info.width, camera_info.height
     if not min(size):
         raise InputError("The bag has no images, and its CameraInfo gives no size for them.")
@@ -240,7 +246,7 @@ def _tick(camera_info: Any, stamp_s: float) -> FrameInfo:
     return FrameInfo(stamp_s, size)
 
 
-def _labelled(events: Iterator[Event]) -> Iterator[Event]:
+def _with_classes(events: Iterator[Event]) -> Iterator[Event]:
     """Join each class map to the frame that follows it."""
     latest = None
     for arrival_s, item in events:

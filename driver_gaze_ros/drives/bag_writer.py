@@ -25,7 +25,7 @@ from driver_gaze_ros.drives.drive import (
     TruthMap,
     bag_files,
 )
-from driver_gaze_ros.drives.storage.folder import read_metadata
+from driver_gaze_ros.drives.storage.files import read_metadata
 from driver_gaze_ros.messages.sensors import camera_fields, split_stamp
 from driver_gaze_ros.messages.topics import usual_name
 

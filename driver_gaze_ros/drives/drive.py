@@ -1,4 +1,4 @@
-"""A drive from any source, as one stream of what the sensors said."""
+"""A drive from any source, as one stream of sensor readings."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,13 +13,13 @@ from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 
 UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
-# Not hidden, like the "._" twins that macOS leaves on memory cards.
+# Hidden files do not match: macOS leaves "._" copies on memory cards.
 BAG_FILE = re.compile(r"(?i)[^.].*\.(?P<format>mcap|db3|bag)(?:\.active|(?P<zstd>\.zstd?))?")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What annotators said of the frames from this stamp until the next labels."""
+    """Annotations that hold for the frames from this stamp until the next labels."""
 
     stamp_s: float
     values: dict[str, str]
@@ -27,7 +27,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Fixations:
-    """One frame's truth as points (n, 2) in camera pixels."""
+    """One frame's ground truth as points (n, 2) in camera pixels."""
 
     stamp_s: float
     points: Floats
@@ -35,7 +35,7 @@ class Fixations:
 
 @dataclass(frozen=True, eq=False)
 class TruthMap:
-    """One frame's truth as a grey PNG that spans the frame."""
+    """One frame's ground truth as a grey PNG that spans the frame."""
 
     stamp_s: float
     png: Pixels

@@ -54,22 +54,24 @@ def open_drive(
         return bag.drive()
 
     is_video = path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES
-    footage = Video(path) if is_video else ImageSequence(path)
+    warnings: list[str] = []
+    recording = Video(path, warnings.append) if is_video else ImageSequence(path)
     start_s, fixes = undated_start_s, []
     if track:
         loaded = load_track(track)
-        first_frame_s = _first_frame_s(loaded, footage, track_offset_s, rate_hz)
+        warnings += loaded.warnings
+        first_frame_s = _first_frame_s(loaded, recording, track_offset_s, rate_hz, warnings)
         if loaded.clock is Clock.DATE:
             start_s, fixes = first_frame_s, loaded.fixes
         else:
             fixes = [replace(f, stamp_s=start_s + f.stamp_s - first_frame_s) for f in loaded.fixes]
-    frames = footage.frames(start_s, rate_hz)
+    frames = recording.frames(start_s, rate_hz)
     if track:
-        frames = _with_coverage_check(frames, fixes, start_s)
+        frames = _with_coverage_check(frames, fixes, start_s, warnings)
     first = next(frames)
     camera = Camera.from_fov(first.size, fov_deg) if fov_deg else None
     events = interleave(chain([first], prefetch(frames)), fixes, camera=camera)
-    return Drive(events, footage.frame_count)
+    return Drive(events, recording.frame_count, warnings=warnings)
 
 
 class ImageSequence:
@@ -82,7 +84,7 @@ class ImageSequence:
         self.path = path
         self.files = [path]
         if path.is_dir():
-            # Hidden files include the "._" twins that macOS leaves on memory cards.
+            # Hidden files include the "._" copies that macOS leaves on memory cards.
             visible = (file for file in path.iterdir() if not file.name.startswith("."))
             self.files = in_number_order([f for f in visible if f.suffix.lower() in IMAGE_SUFFIXES])
         if not self.files:
@@ -101,10 +103,10 @@ def in_number_order(files: list[Path]) -> list[Path]:
     numbers = {number for file in files for number in re.findall(_DECIMAL, file.stem)}
     fractions = [number.partition(".")[2] for number in numbers if not number.endswith(".0")]
     # In 1.9, 1.10, 1.11 the dot only separates two counters: a decimal would not end in 0.
-    has_twins = len(set(map(Decimal, numbers))) < len(numbers)
+    has_duplicates = len(set(map(Decimal, numbers))) < len(numbers)
     ends_in_zero = any(fraction.endswith("0") for fraction in fractions)
     starts_with_zero = any(fraction.startswith("0") for fraction in fractions)
-    are_counters = has_twins or (ends_in_zero and not starts_with_zero)
+    are_counters = has_duplicates or (ends_in_zero and not starts_with_zero)
     pattern = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
 
     def key(file: Path) -> tuple[list[str | Decimal], str]:
@@ -115,27 +117,29 @@ def in_number_order(files: list[Path]) -> list[Path]:
 
 
 def _first_frame_s(
-    track: Track, footage: Video | ImageSequence, offset_s: float | None, rate_hz: float | None
+    track: Track,
+    recording: Video | ImageSequence,
+    offset_s: float | None,
+    rate_hz: float | None,
+    warnings: list[str],
 ) -> float:
     """When the first frame was taken, on the track's clock."""
     if track.clock is Clock.ELAPSED:
         return offset_s or 0.0
     if offset_s is not None:
         return track.start_s + offset_s
-    video_s = footage.duration_s * footage.rate_hz / (rate_hz or footage.rate_hz)
+    video_s = recording.duration_s * recording.rate_hz / (rate_hz or recording.rate_hz)
     track_s = track.end_s - track.start_s
     equally_long = abs(track_s - video_s) <= max(_SLACK_S, 0.01 * video_s)
-    if footage.created_s is None:
+    if recording.created_s is None:
         if track_s > video_s and not equally_long:
-            logger.warning(
-                "%s has no creation time, so it is taken to start with the track, which lasts "
-                "%.0f s. If it began later, give the seconds as --track-offset.",
-                footage.path,
-                track_s,
+            warnings.append(
+                f"{recording.path} has no creation time, so it is taken to start with the track, "
+                f"which lasts {track_s:.0f} s. If it began later, pass --track-offset."
             )
         return track.start_s
 
-    delay_s = footage.created_s - track.start_s
+    delay_s = recording.created_s - track.start_s
     if track.clock is Clock.TIME_OF_DAY:
         delay_s = (delay_s + DAY_S / 2) % DAY_S - DAY_S / 2
     is_inside = -_SLACK_S <= delay_s <= track_s - video_s + _SLACK_S
@@ -146,10 +150,11 @@ def _first_frame_s(
         logger.info("The video is as long as the track, so they are taken to start together.")
         return track.start_s
     form = "%Y-%m-%d %H:%M:%S"
+    video_start = _utc(recording.created_s, form)
     track_start = _utc(track.start_s, form if track.clock is Clock.DATE else "%H:%M:%S")
     raise InputError(
-        f"{footage.path} is dated {_utc(footage.created_s, form)} and lasts {video_s:.0f} s, which "
-        f"is not inside the track: that starts at {track_start} and lasts {track_s:.0f} s. Cameras "
+        f"{recording.path} is not inside the track. It is dated {video_start} and lasts "
+        f"{video_s:.0f} s; the track starts at {track_start} and lasts {track_s:.0f} s. Cameras "
         "often write local time as UTC. Pass --track-offset with the seconds from the track's "
         f"start to the first frame: {delay_s:.0f} if both clocks are right."
     )
@@ -160,7 +165,7 @@ def _utc(stamp_s: float, form: str) -> str:
 
 
 def _with_coverage_check(
-    frames: Iterator[Frame], fixes: list[Fix], start_s: float
+    frames: Iterator[Frame], fixes: list[Fix], start_s: float, warnings: list[str]
 ) -> Iterator[Frame]:
     """The same frames, then a warning if the track leaves out a part of them.
 
@@ -176,16 +181,15 @@ def _with_coverage_check(
     bridged = gaps_s <= max(_LONGEST_GAP_S, 3 * interval_s)
     covered_s = np.diff(stamps_s.clip(0, duration_s))[bridged].sum()
     if not len(stamps_s):
-        logger.warning("The track has no position, so no frame has GPS.")
+        warnings.append("The track has no position, so no frame has GPS.")
     elif not ((stamps_s >= -_LONGEST_GAP_S) & (stamps_s <= duration_s)).any():
-        logger.warning(
-            "No GPS fix falls among the frames, so none was used. The fixes begin %+.1f s from "
-            "the first frame: set --track-offset.",
-            stamps_s[0],
+        warnings.append(
+            "No GPS fix falls among the frames, so none was used. The fixes begin "
+            f"{stamps_s[0]:+.1f} s from the first frame: set --track-offset."
         )
     elif duration_s - covered_s > max(2 * interval_s, 0.02 * duration_s):
-        logger.warning(
-            "The track covers only %.1f s of the video's %.1f s (%.0f%%). Its fixes run from "
-            "%+.1f s to %+.1f s after the first frame; --track-offset moves them.",
-            *(covered_s, duration_s, 100 * covered_s / duration_s, stamps_s[0], stamps_s[-1]),
+        warnings.append(
+            f"The track covers only {covered_s:.1f} s of the video's {duration_s:.1f} s "
+            f"({covered_s / duration_s:.0%}). Its fixes run from {stamps_s[0]:+.1f} s to "
+            f"{stamps_s[-1]:+.1f} s after the first frame; --track-offset moves them."
         )

@@ -8,7 +8,7 @@ import io
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from enum import Enum, auto
@@ -88,6 +88,7 @@ class Track:
     start_s: float
     end_s: float
     clock: Clock
+    warnings: Sequence[str] = ()
 
 
 class _Row(NamedTuple):
@@ -103,7 +104,10 @@ def read_track(path: Path) -> list[Fix]:
     Times in seconds are kept as they are. Dates become seconds since 1970, in UTC if they name
     no zone.
     """
-    return load_track(path).fixes
+    track = load_track(path)
+    for warning in track.warnings:
+        logger.warning(warning)
+    return track.fixes
 
 
 def load_track(path: Path) -> Track:
@@ -121,11 +125,13 @@ def load_track(path: Path) -> Track:
         raise InputError(f"Cannot read the track {path}: {error.strerror}.") from None
     except (ValueError, LookupError, csv.Error, ElementTree.ParseError) as error:
         raise InputError(f"Cannot read the track {path}: {error}.") from None
-    for missing, count in skipped.items():
-        if count:
-            total = len(track.fixes) + sum(skipped.values())
-            logger.warning("Skipped %d of %d points in %s: no %s.", count, total, path, missing)
-    return track
+    total = len(track.fixes) + sum(skipped.values())
+    warnings = [
+        f"Skipped {count:,} of {total:,} points in {path}: no {missing}."
+        for missing, count in skipped.items()
+        if count
+    ]
+    return replace(track, warnings=warnings)
 
 
 def _parse_rows(rows: Iterable[_Row], unit: str | None) -> tuple[Track, dict[str, int]]:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import FrameInfo
-from driver_gaze_ros.core.gaze import Gaze, on_scene
+from driver_gaze_ros.core.gaze import Gaze, GazeUnitsCheck, on_scene
+from driver_gaze_ros.core.timing import StampFilter
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Fixations, Labels, TruthMap
 from driver_gaze_ros.drives.gaussians import truth_map
@@ -49,8 +51,11 @@ class Truth:
         return int(np.abs(self.stamps_s - stamp_s).argmin())
 
 
-def read_truth(bag: Bag, grid: Size) -> Truth:
-    """Ground truth on a grid of (width, height): the bag's own if it has any, else its gaze."""
+def read_truth(bag: Bag, grid: Size, straight_ahead: tuple[float, float] | None = None) -> Truth:
+    """Ground truth on a grid of (width, height): the bag's own if it has any, else its gaze.
+
+    Recorded gaze must lie mostly near `straight_ahead`, in fractions of the image, or its centre.
+    """
     if "truth_map" in bag.annotations:
         role = "truth_map"
     elif "fixations" in bag.annotations:
@@ -63,9 +68,7 @@ def read_truth(bag: Bag, grid: Size) -> Truth:
             f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "
             "the data set with its annotations."
         )
-    by_type: dict[type, list[Any]] = defaultdict(list)
-    for _, reading in bag.drive((bag.frame_role, role, "labels"), pixels=False).events:
-        by_type[type(reading)].append(reading)
+    by_type = _read_by_type(bag, (bag.frame_role, role, "labels"))
     if not by_type[FrameInfo]:
         bag.require("image")
     stamps_s, size = _stamps_s(by_type[FrameInfo]), by_type[FrameInfo][0].size
@@ -75,12 +78,36 @@ def read_truth(bag: Bag, grid: Size) -> Truth:
     elif role == "fixations":
         draw = _per_frame(by_type[Fixations], lambda item: _blur(item.points, size, grid))
     else:
+        if "source" not in bag.notes:  # our converters write pixels
+            _check_units(bag, by_type[Gaze], size, straight_ahead or (0.5, 0.5))
         draw = _from_gaze(by_type[Gaze], size, grid)
     labels = sorted(by_type[Labels], key=lambda item: item.stamp_s)
     values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
     active = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
     source = bag.notes.get("truth") or bag.notes.get("source") or role
     return Truth(source, stamps_s, draw, [values[i] for i in active])
+
+
+def _read_by_type(bag: Bag, roles: tuple[str, ...]) -> dict[type, list[Any]]:
+    """Frames and gaze get the stamps that the predictor and the monitor give them."""
+    by_type: dict[type, list[Any]] = defaultdict(list)
+    filters = {FrameInfo: StampFilter(), Gaze: StampFilter()}
+    for arrival_s, reading in bag.drive(roles, pixels=False).events:
+        if isinstance(reading, FrameInfo | Gaze):
+            stamp_s = filters[type(reading)].stamp(reading.stamp_s, arrival_s)
+            # Late messages keep their own stamps: ground truth need not be causal.
+            if stamp_s is not None and stamp_s != reading.stamp_s:
+                reading = replace(reading, stamp_s=stamp_s)
+        by_type[type(reading)].append(reading)
+    return by_type
+
+
+def _check_units(bag: Bag, gaze: list[Gaze], size: Size, ahead: tuple[float, float]) -> None:
+    check, road_px = GazeUnitsCheck(), (ahead[0] * size[0], ahead[1] * size[1])
+    for previous, sample in pairwise(gaze):
+        check.add(sample, road_px, min(abs(sample.stamp_s - previous.stamp_s), HALF_WINDOW_S))
+    if check.fault:
+        raise InputError(f"{bag.path}: {check.fault.message}")
 
 
 def _from_gaze(gaze: list[Gaze], size: Size, grid: Size) -> Callable[[float], Density | None]:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime, timezone
 from fractions import Fraction
@@ -35,8 +35,8 @@ class Video:
     `duration_s` is 0 and `created_s` is None where the file does not say.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, warn: Callable[[str], None] = logger.warning) -> None:
+        self.path, self._warn = path, warn
         with self._open() as container:
             stream = container.streams.video[0]
             self.frame_count = stream.frames or None
@@ -95,10 +95,9 @@ class Video:
             previous_s = image.time
             yield index, image.time + shift_s, image
         if joins:
-            logger.warning(
-                "%s is %d clips joined. Each is taken to start where the one before it ends.",
-                self.path,
-                joins + 1,
+            self._warn(
+                f"{self.path} is {joins + 1} clips joined. Each is taken to start where the one "
+                "before it ends."
             )
 
     def _decoded(self) -> Iterator[av.VideoFrame | None]:
@@ -122,12 +121,12 @@ class Video:
                     end_s = max(end_s, (image.time or 0) - start_s + shown_s)
                     yield image
         if intact and end_s < duration_s - _SLACK_S:
-            logger.warning(
-                "%s is cut short: its first %.1f s of %.1f s can be read, and are used.",
-                *(self.path, end_s, duration_s),
+            self._warn(
+                f"{self.path} is cut short: its first {end_s:.1f} s of {duration_s:.1f} s can be "
+                "read, and are used."
             )
         elif intact and damaged:
-            logger.warning("Left out %d damaged frames of %s.", damaged, self.path)
+            self._warn(f"Left out {damaged} damaged frames of {self.path}.")
 
     def _open(self) -> av.container.InputContainer:
         if not self.path.is_file():

@@ -1,5 +1,6 @@
 """Bags as recorders leave them: split, compressed, and cut short by a power loss."""
 
+import logging
 import random
 import shutil
 import sqlite3
@@ -15,6 +16,7 @@ from rosbags import rosbag1, rosbag2
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives.bag_reader import Bag, typestore
 from driver_gaze_ros.drives.sources import open_drive
+from driver_gaze_ros.drives.storage.files import BagFile, read_messages
 
 TOPIC, IMAGE, COUNT = "/front/image", "sensor_msgs/msg/Image", 100
 FORMS = ["mcap", "mcap unchunked", "mcap zstd", "mcap lz4", "db3", "bag", "bag lz4", "bag bz2"]
@@ -25,7 +27,7 @@ def pixels(number):
 
 
 def records(numbers):
-    """The time and ROS 2 bytes of some pictures, ten a second. Each is stamped with its number."""
+    """The time and ROS 2 bytes of some images, ten a second. Each is stamped with its number."""
     types = typestore().types
     for n in numbers:
         header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](n + 1, 0), "")
@@ -33,23 +35,24 @@ def records(numbers):
         yield 10**18 + n * 10**8, bytes(typestore().serialize_cdr(image, IMAGE))
 
 
-def write_folder(path, numbers, storage="db3", compression=None):
+def write_folder(path, numbers, storage="db3", compression=None, topics=(TOPIC,)):
     plugin = rosbag2.StoragePlugin.MCAP if storage == "mcap" else rosbag2.StoragePlugin.SQLITE3
     writer = rosbag2.Writer(path, version=8, storage_plugin=plugin)
     if compression:
         writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     with writer:
-        connection = writer.add_connection(TOPIC, IMAGE, typestore=typestore())
-        for record in records(numbers):
-            writer.write(connection, *record)
+        for topic in topics:
+            connection = writer.add_connection(topic, IMAGE, typestore=typestore())
+            for record in records(numbers):
+                writer.write(connection, *record)
     return path
 
 
-def write_file(stem, form, numbers=range(COUNT)):
+def write_file(stem, form, numbers=range(COUNT), topics=(TOPIC,)):
     suffix, _, packing = form.partition(" ")
     path = stem.with_name(f"{stem.name}.{suffix}")
     if suffix == "db3":
-        folder = write_folder(stem.with_name("scratch"), numbers)
+        folder = write_folder(stem.with_name("scratch"), numbers, topics=topics)
         (folder / "scratch.db3").rename(path)
         shutil.rmtree(folder)
     elif suffix == "bag":
@@ -58,9 +61,10 @@ def write_file(stem, form, numbers=range(COUNT)):
         if packing:
             writer.set_compression(writer.CompressionFormat[packing.upper()])
         with writer:
-            connection = writer.add_connection(TOPIC, IMAGE, typestore=typestore())
-            for time_ns, data in records(numbers):
-                writer.write(connection, time_ns, typestore().cdr_to_ros1(data, IMAGE))
+            for topic in topics:
+                connection = writer.add_connection(topic, IMAGE, typestore=typestore())
+                for time_ns, data in records(numbers):
+                    writer.write(connection, time_ns, typestore().cdr_to_ros1(data, IMAGE))
     else:
         codec = mcap.writer.CompressionType[
             packing.upper() if packing[1:] in ("std", "z4") else "NONE"
@@ -71,9 +75,10 @@ def write_file(stem, form, numbers=range(COUNT)):
             )
             writer.start("ros2")
             schema = writer.register_schema(IMAGE, "ros2msg", b"")
-            channel = writer.register_channel(TOPIC, "cdr", schema)
-            for time_ns, data in records(numbers):
-                writer.add_message(channel, time_ns, data, time_ns)
+            for topic in topics:
+                channel = writer.register_channel(topic, "cdr", schema)
+                for time_ns, data in records(numbers):
+                    writer.add_message(channel, time_ns, data, time_ns)
             writer.finish()
     return path
 
@@ -85,10 +90,13 @@ def contents(folder):
 def numbers_in(path):
     """Of the frames that a bag gives, each of which must be exactly as it was recorded."""
     before, numbers = contents(path.parent), []
-    for _, frame in open_drive(path).events:
+    drive = open_drive(path)
+    for _, frame in drive.events:
         numbers.append(round(frame.stamp_s) - 1)
         assert np.array_equal(frame.pixels, pixels(numbers[-1]))
     assert contents(path.parent) == before
+    for warning in drive.warnings:  # for caplog, beside those that opening a bag logs
+        logging.getLogger(__name__).warning(warning)
     return numbers
 
 
@@ -153,7 +161,7 @@ def test_a_long_sqlite_file_gives_its_rows_without_the_pages_that_list_them(tmp_
         assert len(kept) / len(rows) == pytest.approx(share, abs=0.02)
 
 
-def test_damage_within_a_closed_file_is_told(tmp_path, caplog):
+def test_damage_within_a_closed_file_is_reported(tmp_path, caplog):
     path = write_file(tmp_path / "drive", "mcap")
     data = bytearray(path.read_bytes())
     data[len(data) * 3 // 4] ^= 1
@@ -202,7 +210,33 @@ def test_a_split_bag_is_read_in_order_around_its_damage(tmp_path, caplog, form, 
     assert f"{parts[11].name} is cut short or damaged: no message" in caplog.text
 
 
-def test_a_part_wins_over_its_half_compressed_twin(tmp_path):
+def times_in(*paths):
+    """In tenths of a second, for both topics."""
+    messages = read_messages([BagFile(path) for path in paths], {"/a", "/b"}, pytest.fail)
+    return [(message.time_ns - 10**18) // 10**8 for message in messages]
+
+
+@pytest.mark.parametrize("form", ["mcap", "mcap unchunked", "mcap lz4", "db3", "bag"])
+def test_a_file_written_topic_by_topic_is_read_in_time_order(tmp_path, form):
+    path = write_file(tmp_path / "drive", form, range(20), topics=["/a", "/b"])
+    assert times_in(path) == sorted([*range(20)] * 2)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
+    times = times_in(path)
+    assert times == sorted(times)
+    assert len(times) > 25
+
+
+@pytest.mark.parametrize("form", ["mcap", "db3", "bag"])
+def test_parts_are_merged_if_split_by_topic_but_not_if_the_clock_restarted(tmp_path, form):
+    a, b, a_again = (
+        write_file(tmp_path / f"drive_{n}", form, range(3), [topic])
+        for n, topic in enumerate(["/a", "/b", "/a"])
+    )
+    assert times_in(a, b) == [0, 0, 1, 1, 2, 2]
+    assert times_in(a, a_again) == [0, 1, 2, 0, 1, 2]
+
+
+def test_a_part_wins_over_its_half_compressed_copy(tmp_path):
     (tmp_path / "bag").mkdir()
     first, last = (write_file(tmp_path / "bag" / f"a_{n}", "mcap", [n]) for n in (0, 1))
     first.with_suffix(".mcap.zstd").write_bytes(zstandard.compress(first.read_bytes()))

@@ -44,6 +44,24 @@ def test_frame_infos_stand_for_the_same_frames(tmp_path):
     assert read_truth(bag, (8, 6)).stamps_s.tolist() == [frame.stamp_s for frame in frames]
 
 
+def test_zero_stamps_are_replaced_as_the_predictor_replaces_them(tmp_path):
+    black = np.zeros((*SIZE[::-1], 3), np.uint8)
+    events = (
+        (100 + n / 10, item) for n in range(30) for item in (Gaze(0, 160, 120), Frame(0, black))
+    )
+    write_bag(Drive(events), tmp_path / "bag")
+    truth = read_truth(Bag(tmp_path / "bag"), (8, 6))
+    assert truth.index_at(101.2) == 12
+    assert truth.map_at(12) is not None
+
+
+@pytest.mark.parametrize(("u", "v", "cause"), [(0.5, 0.4, "0 to 1"), (80, 60, "another size")])
+def test_gaze_in_other_units_is_refused(tmp_path, u, v, cause):
+    bag = record(tmp_path / "bag", [Gaze(100 + n / 10, u, v) for n in range(50)])
+    with pytest.raises(InputError, match=cause):
+        read_truth(bag, (8, 6))
+
+
 def test_a_bag_without_gaze_says_what_it_lacks(tmp_path):
     with pytest.raises(InputError, match="/driver/gaze"):
         read_truth(record(tmp_path / "bag", []), (8, 6))

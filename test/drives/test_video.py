@@ -115,20 +115,19 @@ def test_a_huge_size_is_refused_from_the_header(tmp_path):
 
 
 def test_the_decoder_refuses_a_frame_that_is_larger_than_the_header_said(tmp_path, monkeypatch):
-    footage = Video(write(tmp_path / "a.avi", [0], codec="mjpeg"))
+    clip = Video(write(tmp_path / "a.avi", [0], codec="mjpeg"))
     monkeypatch.setitem(video._SIZE_LIMIT, "max_pixels", "1000")
     with pytest.raises(InputError, match="No frame"):
-        list(footage.frames())
+        list(clip.frames())
 
 
-def test_a_track_that_misses_the_video_is_reported(tmp_path, caplog):
+def test_a_track_that_misses_the_video_is_reported(tmp_path):
     (tmp_path / "track.csv").write_text("time,lat,lon\n600,48,11\n601,48,11")
     path = write(tmp_path / "a.mp4", [0, 40])
-    for offset_s, said in ((600, ""), (0, "begin +600.0 s from the first frame")):
+    for offset_s, expected in ((600, ""), (0, "begin +600.0 s from the first frame")):
         drive = open_drive(path, track=tmp_path / "track.csv", track_offset_s=offset_s)
         assert len(list(drive.events)) == 4
-        assert said in caplog.text
-        assert bool(said) == bool(caplog.text)
+        assert [expected in warning for warning in drive.warnings] == [True] * bool(expected)
 
 
 def test_metadata_in_another_encoding_is_no_obstacle(tmp_path):
@@ -166,7 +165,7 @@ def test_images_are_ordered_by_the_numbers_in_their_names(names):
 
 
 def aligned(folder, tags, seconds, *, lock_s=0, date="2024-05-31T", frames=3, **options):
-    """How many seconds after the first frame each fix comes. The track starts at noon, UTC."""
+    """Each fix's time after the first frame, and any warnings. The track starts at noon UTC."""
     rows = [
         f"{date}12:{n // 60:02}:{n % 60:02}," + (f"{48 + n / 10_000},11" if n >= lock_s else ",")
         for n in range(seconds + 1)
@@ -174,9 +173,11 @@ def aligned(folder, tags, seconds, *, lock_s=0, date="2024-05-31T", frames=3, **
     (folder / "track.csv").write_text("\n".join(["time,lat,lon", *rows]))
     times_ms = range(0, 1000 * frames, 1000)
     path = write(folder / "a.mp4", times_ms, tags=tags, movflags="use_metadata_tags")
-    events = list(open_drive(path, track=folder / "track.csv", **options).events)
+    drive = open_drive(path, track=folder / "track.csv", **options)
+    events = list(drive.events)
     start_s = next(stamp_s for stamp_s, reading in events if not isinstance(reading, Fix))
-    return [stamp_s - start_s for stamp_s, reading in events if isinstance(reading, Fix)]
+    delays_s = [stamp_s - start_s for stamp_s, reading in events if isinstance(reading, Fix)]
+    return delays_s, " ".join(drive.warnings)
 
 
 @pytest.mark.parametrize("date", ["2024-05-31T", ""])
@@ -188,27 +189,26 @@ def aligned(folder, tags, seconds, *, lock_s=0, date="2024-05-31T", frames=3, **
         {"com.apple.quicktime.creationdate": "2024-05-31T14:02:00+0200"},
     ],
 )
-def test_a_dated_video_is_placed_inside_its_track(tmp_path, caplog, tags, date):
-    assert aligned(tmp_path, tags, 140, date=date)[0] == pytest.approx(-120, abs=0.1)
-    assert not caplog.records
+def test_a_dated_video_is_placed_inside_its_track(tmp_path, tags, date):
+    delays_s, warnings = aligned(tmp_path, tags, 140, date=date)
+    assert delays_s[0] == pytest.approx(-120, abs=0.1)
+    assert not warnings
 
 
 def test_a_video_in_local_time_needs_an_offset_unless_it_is_as_long_as_the_track(tmp_path):
     tags = {"creation_time": "2024-05-31T14:02:00Z"}
     with pytest.raises(InputError, match=r"14:02:00 UTC.* 12:00:00 UTC.*--track-offset"):
         aligned(tmp_path, tags, 140)
-    assert aligned(tmp_path, tags, 140, track_offset_s=120)[0] == -120
-    assert aligned(tmp_path, tags, 140, track_offset_s=0)[0] == 0
-    assert aligned(tmp_path, tags, 3)[0] == 0
+    assert aligned(tmp_path, tags, 140, track_offset_s=120)[0][0] == -120
+    assert aligned(tmp_path, tags, 140, track_offset_s=0)[0][0] == 0
+    assert aligned(tmp_path, tags, 3)[0][0] == 0
 
 
 @pytest.mark.parametrize("date", ["2024-05-31T", ""])
 def test_a_late_lock_does_not_shift_the_track(tmp_path, date):
-    assert aligned(tmp_path, {}, 9, lock_s=6, date=date, frames=10) == [6, 7, 8, 9]
+    assert aligned(tmp_path, {}, 9, lock_s=6, date=date, frames=10)[0] == [6, 7, 8, 9]
 
 
-def test_a_track_that_is_shorter_or_longer_than_the_video_is_reported(tmp_path, caplog):
-    aligned(tmp_path, {}, 5, frames=21)
-    assert "covers only 5.0 s of the video's 20.0 s (25%)" in caplog.text
-    aligned(tmp_path, {}, 140)
-    assert "no creation time" in caplog.text
+def test_a_track_that_is_shorter_or_longer_than_the_video_is_reported(tmp_path):
+    assert "only 5.0 s of the video's 20.0 s (25%)" in aligned(tmp_path, {}, 5, frames=21)[1]
+    assert "no creation time" in aligned(tmp_path, {}, 140)[1]

@@ -13,35 +13,42 @@ from mcap.reader import SeekingReader
 from rosbags.typesys.msg import normalize_msgtype
 
 from driver_gaze_ros.core.limits import MAX_RECORD_BYTES
-from driver_gaze_ros.drives.storage.records import Counts, Message, Topic, Written, unpack
+from driver_gaze_ros.drives.storage.common import (
+    Counts,
+    Index,
+    Message,
+    NoIndexError,
+    Topic,
+    Written,
+    decompress,
+)
 
 _MAGIC = b"\x89MCAP0\r\n"
 _PREFIX = struct.Struct("<BQ")  # of every record: its opcode and its length
 
 
-def index(path: Path) -> Counts:
+def index(path: Path) -> Index:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - len(_MAGIC), 0))
         if file.read() != _MAGIC:
             raise EOFError("no footer")
         file.seek(0)
         summary = SeekingReader(file, record_size_limit=MAX_RECORD_BYTES).get_summary()
-    if not (summary and summary.statistics and summary.channels):  # writers may leave these out
-        return Counts(message.topic for message in scan(path))
+    # Without chunk indexes, the library would sort the whole file in memory.
+    if not (summary and summary.statistics and summary.channels and summary.chunk_indexes):
+        raise NoIndexError
     counts = Counts()
     for number, count in summary.statistics.channel_message_counts.items():
         channel = summary.channels[number]
         counts[_topic(channel, summary.schemas.get(channel.schema_id))] += count
-    return counts
+    return Index(counts, summary.statistics.message_start_time, summary.statistics.message_end_time)
 
 
 def read(path: Path, names: Collection[str]) -> Iterator[Message]:
     with path.open("rb") as file:
         reader = SeekingReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
         summary = reader.get_summary()
-        if not (summary and summary.chunk_indexes):  # the library would sort it all in memory
-            yield from (message for message in scan(path) if message.topic.name in names)
-            return
+        assert summary
         topics = {
             number: _topic(channel, summary.schemas.get(channel.schema_id))
             for number, channel in summary.channels.items()
@@ -71,7 +78,7 @@ def scan(path: Path) -> Iterator[Message]:
 
 
 def _records(source: Written | BytesIO) -> Iterator[tuple[int, bytes]]:
-    """The whole ones, in chunks or not. The library's stream reader would drop a torn chunk."""
+    """The complete records, in chunks or not. The library's reader would drop a torn chunk."""
     while prefix := source.read(_PREFIX.size):
         opcode, length = _PREFIX.unpack(prefix)
         if opcode in (Opcode.DATA_END, Opcode.FOOTER):
@@ -79,7 +86,7 @@ def _records(source: Written | BytesIO) -> Iterator[tuple[int, bytes]]:
         body = source.read(length)
         if opcode == Opcode.CHUNK:
             chunk = records.Chunk.read(ReadDataStream(BytesIO(body)))
-            inside = unpack(chunk.data, chunk.compression)
+            inside = decompress(chunk.data, chunk.compression)
             checksum = chunk.uncompressed_crc if len(body) == length else 0
             if checksum and checksum != zlib.crc32(inside.getbuffer()):
                 raise ValueError("a chunk fails its checksum")

@@ -7,17 +7,17 @@ from typing import Any
 from rosbags.rosbag1.reader import Header, Reader, RecordType, read_bytes, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
-from driver_gaze_ros.drives.storage.records import Counts, Message, Topic, Written, unpack
+from driver_gaze_ros.drives.storage.common import Counts, Index, Message, Topic, Written, decompress
 
 _MAGIC = b"#ROSBAG V2.0\n"
 
 
-def index(path: Path) -> Counts:
+def index(path: Path) -> Index:
     counts = Counts()
     with Reader(path) as reader:
         for connection in reader.connections:
             counts[Topic(connection.topic, connection.msgtype, True)] += connection.msgcount
-    return counts
+        return Index(counts, reader.start_time, reader.end_time)
 
 
 def read(path: Path, names: Collection[str]) -> Iterator[Message]:
@@ -40,7 +40,7 @@ def scan(path: Path) -> Iterator[Message]:
                 continue
             # The recorder writes a chunk's length only once the chunk is full.
             data = source.read(length) if length else source.read()
-            yield from _messages(unpack(data, header.get_string("compression")), topics)
+            yield from _messages(decompress(data, header.get_string("compression")), topics)
 
 
 def _messages(chunk: Any, topics: dict[int, Topic]) -> Iterator[Message]:

@@ -1,4 +1,4 @@
-"""What the formats have in common."""
+"""What the storage formats have in common."""
 
 import bz2
 from collections import Counter
@@ -35,8 +35,20 @@ class Message(NamedTuple):
 Counts = Counter[Topic]
 
 
+class Index(NamedTuple):
+    """The messages of each topic, and the times of the earliest and the latest."""
+
+    counts: Counts
+    start_ns: int
+    end_ns: int
+
+
+class NoIndexError(Exception):
+    """The file is whole, but its writer left out the index."""
+
+
 class Written:
-    """A file up to its last byte that is not zero.
+    """A file without its trailing zeros.
 
     After a power loss, the blocks that never reached the disk read as zeros. They must not
     pass for the end of a message.
@@ -56,7 +68,7 @@ class Written:
         return self._file.read(min(size, self.size - self._file.tell(), MAX_RECORD_BYTES))
 
 
-def unpack(data: bytes, compression: str) -> BytesIO:
+def decompress(data: bytes, compression: str) -> BytesIO:
     """A chunk's records. Of a torn chunk, those that its whole blocks hold."""
     if compression in ("", "none"):
         return BytesIO(data)
