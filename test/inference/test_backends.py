@@ -67,10 +67,10 @@ def test_each_backend_gives_eagers_density(town, glance, sample, name, device):
     assert difference(density, expected) < (5e-5 if device == "cpu" else 0.03)
 
 
-def test_serving_on_a_cpu_never_imports_torch():
+def test_the_gaze_node_on_a_cpu_never_imports_torch():
     script = (
-        "import sys; from driver_gaze_ros.nodes import gaze_node, serving;"
-        "backend = serving.load_backend(serving.find_model('glance'), device='cpu');"
+        "import sys; from driver_gaze_ros.nodes import gaze_node;"
+        "backend = gaze_node.Predictor('glance', device='cpu').backend;"
         "print(backend.name, 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "onnx False\n"
