@@ -4,6 +4,10 @@ import pytest
 import torch
 from reduced import ATTENTION, MULTI_BRANCH, noise_for
 
+from driver_gaze_ros.cli.sharpen import sharpen
+from driver_gaze_ros.core.errors import OutputError
+from driver_gaze_ros.networks.checkpoint import save_checkpoint
+from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.positions import cell_centres, crop_square, distance, gaze_point
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.reinforced.network import log_mask
@@ -148,6 +152,17 @@ def test_a_sharpened_network_exports_as_one_graph():
     inputs = noise_for(network, 1)
     exported = torch.export.export(network, (), network.example_inputs()).module()
     assert torch.allclose(exported(**inputs), network(**inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["base", "attention"])
+def test_sharpen_never_overwrites_its_inputs(tmp_path, name):
+    save_checkpoint(MultiBranch(**MULTI_BRANCH), tmp_path / "base", {})
+    save_checkpoint(reduced(), tmp_path / "attention", {})
+    before = (tmp_path / name).read_bytes()
+    (tmp_path / "link").symlink_to(name)
+    with pytest.raises(OutputError, match="input"):
+        sharpen(str(tmp_path / "base"), str(tmp_path / "attention"), tmp_path / "link", force=True)
+    assert (tmp_path / name).read_bytes() == before
 
 
 def test_parts_that_take_different_clips_are_refused():

@@ -5,8 +5,9 @@ import pytest
 import torch
 from networks.scout_oracle import write_folder
 
+from driver_gaze_ros.cli.import_scout import import_scout
 from driver_gaze_ros.core.context import PatchStyle
-from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.errors import ModelError, OutputError
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.scout_plus.importer import find_weights, import_network, settings_from
 
@@ -68,6 +69,14 @@ def test_the_command_explains_a_bad_config(driver_gaze, tmp_path, text, message)
     result = driver_gaze("import-scout", tmp_path, "-o", tmp_path / "model", ok=False)
     assert message in result.stderr
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "checkpoint_3.pt"])
+def test_the_command_never_overwrites_its_inputs(folder, name):
+    before = (folder / name).read_bytes()
+    with pytest.raises(OutputError, match="input"):
+        import_scout(folder, folder / name, force=True)
+    assert (folder / name).read_bytes() == before
 
 
 def test_their_fusion_index_counts_from_the_deepest_block():

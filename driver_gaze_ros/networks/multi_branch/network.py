@@ -84,9 +84,8 @@ class MultiBranch(Network):
         centres = (1 - fraction) * (2 * torch.rand(len(truth), 2, device=truth.device) - 1)
         truth_crop = crop_square(truth[:, None], centres, fraction, size_px)[:, 0]
         with_gaze = truth_crop.mean((1, 2)) * fraction**2 > _MIN_GAZE_IN_CROP * truth.mean((1, 2))
-        target = (
-            F.normalize(truth_crop.flatten(1), p=1).view_as(truth_crop) * with_gaze[:, None, None]
-        )
+        target = F.normalize(truth_crop.flatten(1), p=1).view_as(truth_crop)
+        target = target * with_gaze[:, None, None]
         losses = {
             f"crop_kld/{name}": F.kl_div(
                 _log_density(branch.crop(inputs[name], centres, fraction)),

@@ -26,10 +26,9 @@ FLOOR = 0.1  # of the mask's peak. With none, as in the paper, one miss erases t
 _SPEED_MPS = 10.0  # speeds are divided by this
 _TURN_RAD = 0.1  # and turns by this, as a clip is too short for a large one
 
-_GRID = 64
-_FLOOR_WITHOUT_BASE = (
-    0.001  # with no base map to fall back on, a higher one would hold most of the mass
-)
+_GRID = 64  # cells each way, when it runs without a base model
+# With no base map to fall back on, a floor as high as FLOOR would hold most of the mass.
+_FLOOR_WITHOUT_BASE = 0.001
 
 
 @dataclass(frozen=True)
@@ -97,9 +96,8 @@ class GlimpseNetwork(nn.Module):
         """uint8 RGB (batch, side, side, 3) and a position (batch, 2) → (batch, width)."""
         image = self.normalise(frame).permute(0, 3, 1, 2)
         if not self.config.full_frame:
-            image = crop_square(
-                image, location, self.config.glimpse_fraction, self.config.glimpse_px
-            )
+            fraction, size_px = self.config.glimpse_fraction, self.config.glimpse_px
+            image = crop_square(image, location, fraction, size_px)
         return (self.what(self.encoder(image)) + self.where(location)).relu()
 
 

@@ -167,5 +167,5 @@ class _Section:
             )
 
     def unsupported(self, key: str, value: Any, expected: str) -> ModelError:
-        found = "missing" if value is None else f"{value}, which is not supported"
+        found = "missing" if value is None else f"{value!r}, which is not supported"
         return ModelError(f"In config.yaml, {self._prefix}{key} is {found}. It must be {expected}.")
