@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import SettingError
@@ -66,10 +67,13 @@ class Camera:
         """Whether frames of this size have the calibrated aspect ratio."""
         return math.isclose(size[0] / size[1], self.size[0] / self.size[1], rel_tol=0.02)
 
+    def centre_offsets(self, size: tuple[int, int]) -> tuple[float, float]:
+        """The principal point from the centre of an image of this size, as fractions of it."""
+        return self.cx / size[0] - 0.5, self.cy / size[1] - 0.5
+
     def is_centred_in(self, size: tuple[int, int]) -> bool:
         """Whether the principal point is near the centre of an image of this size."""
-        offsets = self.cx / size[0] - 0.5, self.cy / size[1] - 0.5
-        return max(map(abs, offsets)) <= _MAX_CENTRE_OFFSET
+        return max(map(abs, self.centre_offsets(size))) <= _MAX_CENTRE_OFFSET
 
     def resized(self, size: tuple[int, int]) -> "Camera":
         """The same view at another resolution."""
@@ -88,10 +92,11 @@ class Camera:
         """Unit rays (N, 3) in the optical frame (x right, y down, z forward) for pixels (N, 2)."""
         pixels = np.asarray(pixels, dtype=float).reshape(-1, 2)
         points = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        points[np.isinf(points)] = np.nan  # which passes through without a warning
         if self.distortion_model == "equidistant":
-            return _fisheye_rays(points, self.distortion)
+            return _radial_rays(points, self.distortion, fisheye=True)
         if self.distortion and len(points):
-            points = _undistort(points, self.distortion)
+            return _pinhole_rays(points, self.distortion)
         rays = np.column_stack([points, np.ones(len(points))])
         return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
@@ -167,11 +172,10 @@ def _fit_calibration(
             "coefficients, is not supported: using the field of view instead. Use a rectified "
             f"topic, or calibrate as one of {', '.join(_MAX_COEFFICIENTS)}.",
         )
-    if not calibration.is_roi and not calibration.is_centred_in(calibration.size):
-        # Some drivers give the sensor's size beside the K of the binned image that they publish.
-        if calibration.is_centred_in(size) and size != calibration.size:
+    if not calibration.is_roi:
+        if _k_is_for_frames(calibration, size):
             return replace(calibration, size=size), None
-        if _has_scaled_centre(calibration):
+        if _k_is_for_another_size(calibration):
             return None, _OTHER_RESOLUTION
     if calibration.size == size:
         return calibration, None
@@ -181,25 +185,45 @@ def _fit_calibration(
     return calibration.cropped_to(size), _OTHER_SHAPE
 
 
-def _has_scaled_centre(camera: Camera) -> bool:
-    """Whether the principal point is the centre of a resized image. Cropping off the sky or the
-    bonnet moves it along one axis, but a K for another resolution moves it along both alike."""
-    return math.isclose(camera.cx / camera.size[0], camera.cy / camera.size[1], rel_tol=0.2)
+def _k_is_for_frames(calibration: Camera, size: tuple[int, int]) -> bool:
+    """Some drivers give the sensor's size beside the K of the binned frames that they publish.
+    The principal point is then far closer to the frames' centre than to the sensor's."""
+    from_stated = math.hypot(*calibration.centre_offsets(calibration.size))
+    from_frames = math.hypot(*calibration.centre_offsets(size))
+    return calibration.is_centred_in(size) and from_stated > max(
+        _MAX_CENTRE_OFFSET, 2 * from_frames
+    )
 
 
-def _undistort(points: Floats, distortion: tuple[float, ...]) -> Floats:
-    """Undistort normalised image points (N, 2) by OpenCV's pinhole model."""
-    coefficients = np.zeros(_MAX_COEFFICIENTS["plumb_bob"])
-    coefficients[: len(distortion)] = distortion
-    return cv2.undistortPoints(points[:, None], np.eye(3), coefficients).reshape(-1, 2)
+def _k_is_for_another_size(calibration: Camera) -> bool:
+    """Cropping off the sky or the bonnet moves the principal point along one axis. A K for another
+    resolution moves it along both, the same way."""
+    offset_x, offset_y = calibration.centre_offsets(calibration.size)
+    return abs(offset_x) > _MAX_CENTRE_OFFSET and offset_x * offset_y > _MAX_CENTRE_OFFSET**2
 
 
-def _fisheye_rays(points: Floats, distortion: tuple[float, ...]) -> Floats:
-    """Unit rays (N, 3) for normalised image points (N, 2) of an equidistant lens.
+def _pinhole_rays(points: Floats, distortion: tuple[float, ...]) -> Floats:
+    """Unit rays (N, 3) for normalised image points (N, 2), by OpenCV's pinhole model.
+
+    `cv2.undistortPoints` stops after five steps, which leaves degrees of error in a wide lens.
+    So invert the radial part exactly, and correct for the rest, which is small.
+    """
+    coefficients = _padded(distortion)
+    no_motion = np.zeros(3)
+    radial_points = points
+    for _ in range(2):
+        rays = _radial_rays(radial_points, distortion, fisheye=False)
+        projected, _ = cv2.projectPoints(rays, no_motion, no_motion, np.eye(3), coefficients)
+        radial_points = radial_points + points - projected.reshape(-1, 2)
+    return _radial_rays(radial_points, distortion, fisheye=False)
+
+
+def _radial_rays(points: Floats, distortion: tuple[float, ...], *, fisheye: bool) -> Floats:
+    """Unit rays (N, 3) for normalised image points (N, 2), by the radial distortion alone.
 
     `cv2.fisheye` goes through the plane z = 1, which no ray beyond 90° reaches.
     """
-    off_axis_rad = np.interp(np.hypot(*points.T), *_fisheye_table(distortion))
+    off_axis_rad = np.interp(np.hypot(*points.T), *_radial_table(distortion, fisheye))
     around_rad = np.arctan2(points[:, 1], points[:, 0])
     sine = np.sin(off_axis_rad)
     return np.column_stack(
@@ -208,9 +232,20 @@ def _fisheye_rays(points: Floats, distortion: tuple[float, ...]) -> Floats:
 
 
 @lru_cache(maxsize=4)
-def _fisheye_table(distortion: tuple[float, ...]) -> tuple[Floats, Floats]:
-    """Normalised radii, and their angles from the optical axis, for as long as the radius grows."""
-    angles_rad = np.linspace(0, math.pi, 2048)
-    radii = angles_rad * np.polynomial.polynomial.polyval(angles_rad**2, (1, *distortion))
+def _radial_table(distortion: tuple[float, ...], fisheye: bool) -> tuple[Floats, Floats]:
+    """Normalised radii, and their angles from the optical axis, for as long as the radius grows.
+    A fitted polynomial often turns back before the image's corners."""
+    angles_rad = np.linspace(0, math.pi if fisheye else math.pi / 2, 2048, endpoint=False)
+    if fisheye:
+        radii = angles_rad * polyval(angles_rad**2, (1, *distortion))
+    else:
+        k1, k2, _, _, k3, k4, k5, k6 = _padded(distortion)[:8]
+        ideal = np.tan(angles_rad)
+        radii = ideal * polyval(ideal**2, (1, k1, k2, k3)) / polyval(ideal**2, (1, k4, k5, k6))
     growing = np.logical_and.accumulate(np.diff(radii, prepend=-1) > 0)
     return radii[growing], angles_rad[growing]
+
+
+def _padded(distortion: tuple[float, ...]) -> Floats:
+    """OpenCV takes only certain numbers of coefficients. Those left out are zero."""
+    return np.array((*distortion, *[0.0] * 14)[:14])

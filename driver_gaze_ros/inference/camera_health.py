@@ -101,7 +101,7 @@ class CameraHealth:
         changed_rows = (sample != self._reference).any(axis=1)[_CAPTION_ROWS:-_CAPTION_ROWS]
         # Between the margins, a small change may be a pedestrian in front of a standing vehicle.
         allowed = _CAPTION_ROWS if self._has_moved(speed_mps) else 0
-        return np.count_nonzero(changed_rows) <= allowed
+        return int(changed_rows.sum()) <= allowed
 
     def _has_moved(self, speed_mps: float) -> bool:
         # Once the vehicle has left the image behind, stopping does not make it current again.

@@ -1,4 +1,4 @@
-"""Arrays as ROS messages and back, and the two ways in which our nodes pass them on."""
+"""Stamps and NumPy arrays to and from the Time, Image and PointCloud2 that our nodes exchange."""
 
 from array import array
 from collections.abc import Sequence
@@ -34,6 +34,7 @@ def image_array(message: Image) -> np.ndarray:
 
 
 def cloud_message(header: Header, columns: Sequence[str], rows: Floats) -> PointCloud2:
+    """One point for each of `rows` (N, len(columns)), with a float32 field for each column."""
     step = 4 * len(columns)
     return PointCloud2(
         header=header,

@@ -9,7 +9,7 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 
-_NO_FIX = -1  # and not below: some drivers leave the default, -2, on good fixes
+_NO_FIX = -1  # only this status: some drivers leave the default, -2, on good fixes
 _COVARIANCE_UNKNOWN = 0
 # image_proc's image_rect and image_rect_color, and other drivers' words for the same.
 _RECTIFIED_TOPIC = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
@@ -33,7 +33,7 @@ def split_stamp(stamp_s: float) -> tuple[int, int]:
 
 
 def to_fix(message: Any, stamp_s: float) -> Fix | None:
-    """A NavSatFix's position, unless it has none."""
+    """A NavSatFix's position, or None if it has none."""
     variance = (message.position_covariance[0] + message.position_covariance[4]) / 2
     known = message.position_covariance_type != _COVARIANCE_UNKNOWN and variance > 0
     fix = Fix(stamp_s, message.latitude, message.longitude, math.sqrt(variance) if known else None)
@@ -47,6 +47,7 @@ def to_velocity(message: Any, stamp_s: float) -> Velocity | None:
 
 
 def to_gaze(message: Any, stamp_s: float) -> Gaze:
+    """From a PointStamped: x and y are pixels, and z is a `GazeCode`."""
     point = message.point
     code = round(point.z) if 0 <= point.z <= GazeCode.LOST else GazeCode.LOST
     return Gaze(stamp_s, point.x, point.y, code)
@@ -87,9 +88,9 @@ def camera_fields(camera: Camera) -> dict[str, Any]:
 
 def _full_camera(message: Any, rectified: bool) -> Camera | None:
     size = message.width, message.height
-    from_k = Camera(size, *(float(message.k[index]) for index in (0, 4, 2, 5)))
+    from_k = _pinhole(size, message.k[:3], message.k[3:6])
     if rectified:
-        from_p = Camera(size, *(float(message.p[index]) for index in (0, 5, 2, 6)))
+        from_p = _pinhole(size, message.p[:3], message.p[4:7])
         # Without a P, OpenCV undistorts to K.
         camera = from_p if _is_calibrated(from_p) else from_k
     else:
@@ -97,6 +98,12 @@ def _full_camera(message: Any, rectified: bool) -> Camera | None:
         model = _DISTORTION_MODELS.get(name, name)
         camera = replace(from_k, distortion=tuple(map(float, message.d)), distortion_model=model)
     return camera if _is_calibrated(camera) else None
+
+
+def _pinhole(size: tuple[int, int], first_row: Any, second_row: Any) -> Camera:
+    fx, _, cx = map(float, first_row)
+    _, fy, cy = map(float, second_row)
+    return Camera(size, fx, fy, cx, cy)
 
 
 def _is_calibrated(camera: Camera) -> bool:
@@ -107,8 +114,8 @@ def _is_calibrated(camera: Camera) -> bool:
 def _crop(camera: Camera, roi: Any) -> Camera:
     size = roi.width or camera.size[0], roi.height or camera.size[1]
     is_centred = camera.is_centred_in(camera.size)
-    if size == camera.size and is_centred:
-        return camera  # calibrated on the region itself, whatever its offset on the sensor
+    if size[0] >= camera.size[0] and size[1] >= camera.size[1] and is_centred:
+        return camera  # calibrated on the region itself, wherever that is on the sensor
     cx, cy = camera.cx - roi.x_offset, camera.cy - roi.y_offset
     return replace(camera, size=size, cx=cx, cy=cy, is_roi=is_centred)
 

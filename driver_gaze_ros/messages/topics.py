@@ -1,4 +1,4 @@
-"""The sensor topics of a drive: their usual names, and finding them among others."""
+"""The sensor topics of a drive: their default names, and finding them among others."""
 
 from collections.abc import Mapping
 
@@ -42,7 +42,7 @@ def camera_info_beside(image_topic: str) -> str:
 
 
 def candidates(role: str, topics: Mapping[str, str]) -> list[str]:
-    """Those of `topics` (name to type) that could play `role`. Our own outputs cannot."""
+    """The `topics` (name to type) whose type suits `role`, apart from our own outputs."""
     fitting = (name for name, kind in topics.items() if kind in TYPES[role])
     return sorted(name for name in fitting if "/driver_gaze/" not in name)
 
@@ -55,20 +55,21 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
     found: dict[str, str] = {}
     for role in CHOOSABLE:
         names = candidates(role, topics)
-        if wanted := chosen.get(role):
-            found[role] = "/" + wanted.lstrip("/")
+        if topic := chosen.get(role):
+            found[role] = "/" + topic.lstrip("/")
             if topics.get(found[role]) not in TYPES[role]:
-                raise InputError(
-                    f"The bag has no {role} topic {wanted}. It has: {', '.join(names) or 'none'}."
-                )
-        elif len(names := _likeliest(role, names, found)) > 1:
-            if role != "gaze" or role in chosen:
-                raise SeveralTopicsError(role, names)
-        elif names:
+                available = ", ".join(names) or "none"
+                raise InputError(f"The bag has no {role} topic {topic}. It has: {available}.")
+            continue
+        names = _likeliest(role, names, found)
+        if len(names) == 1:
             found[role] = names[0]
-    # A drive without video still has its CameraInfo, under the usual name.
-    if (beside := camera_info_beside(found.get("image", f"/{NAMES['image']}"))) in topics:
-        found["camera_info"] = beside
+        elif names and (role != "gaze" or role in chosen):
+            raise SeveralTopicsError(role, names)
+    # A drive without video still has its CameraInfo, under the default name.
+    info_topic = camera_info_beside(found.get("image", f"/{NAMES['image']}"))
+    if info_topic in topics:
+        found["camera_info"] = info_topic
     return found
 
 
@@ -79,7 +80,9 @@ def find_annotations(topics: Mapping[str, str]) -> dict[str, str]:
 
 
 def _likeliest(role: str, names: list[str], found: Mapping[str, str]) -> list[str]:
+    """Narrow down the candidates for a role, given the topics `found` for earlier roles."""
     names = [name for name in names if not name.endswith("/compressedDepth")]
+    # Prefer a raw topic to its own compressed copy.
     names = [n for n in names if not (n.endswith(COMPRESSED) and _parent(n) in names)]
     # Commands and clicked points share these types, so the name must agree too.
     if role == "velocity":

@@ -55,7 +55,7 @@ def test_each_encoding_gives_the_same_colour(encoding, tile, padding):
     assert np.abs(rgb - np.array(ORANGE)).max() <= 2
 
 
-def test_nv12_has_its_colour_below_the_picture():
+def test_nv12_has_its_colour_below_the_image():
     planes = np.vstack([tiled([[Y]]), tiled([[U, V]])[:4]])
     frame = ImageReader()(image("nv12", planes, padding=8, height=8), 0)
     assert frame.size == (8, 8)
@@ -63,13 +63,13 @@ def test_nv12_has_its_colour_below_the_picture():
 
 
 @given(st.sampled_from([10, 12, 16]), st.integers(0, 7), st.booleans())
-def test_deep_grey_keeps_its_levels(bits, padding, big_endian):
+def test_grey_of_more_than_8_bits_keeps_its_levels(bits, padding, big_endian):
     grey = np.arange(256, dtype=np.uint16).reshape(16, 16)
     frame = ImageReader()(image("mono16", grey << (bits - 8), padding, big_endian), 0)
     assert np.array_equal(frame.rgb()[..., 1], grey)
 
 
-def test_a_dark_frame_of_a_deep_camera_stays_dark_and_a_corrupt_one_is_forgotten():
+def test_a_dark_frame_of_a_12_bit_camera_stays_dark_and_a_corrupt_one_is_forgotten():
     read = ImageReader()
 
     def level(value):
@@ -98,6 +98,9 @@ BGR, MOSAIC = tiled([[ORANGE[::-1]]]), tiled([[RED, GREEN], [GREEN, BLUE]])
         ("yuv422_yuy2; jpeg compressed bgr8", ".jpg", BGR),
         ("rgb16; png compressed bgr16", ".png", BGR.astype(np.uint16) << 8),
         ("bgr8; tiff compressed ", ".tiff", BGR),
+        ("rgb8; tiff compressed ", ".tiff", BGR[..., ::-1]),
+        ("rgba8; tiff compressed ", ".tiff", tiled([[(*ORANGE, 255)]])),
+        ("rgb8; jpeg", ".jpg", BGR),
         ("bayer_rggb8; jpeg compressed bgr8", ".jpg", BGR),
         ("bayer_rggb8; png compressed ", ".png", MOSAIC),
         ("bayer_rggb16; png compressed ", ".png", MOSAIC.astype(np.uint16) << 4),
@@ -111,6 +114,34 @@ def test_compressed_images_keep_their_colour(label, codec, stored):
 def test_yuv_that_was_compressed_as_grey_is_grey():
     frame = ImageReader()(compressed("yuv422_yuy2; jpeg compressed mono8", tiled([[Y]])), 0)
     assert frame.rgb()[4, 4].tolist() == [Y] * 3
+
+
+@pytest.mark.parametrize(
+    ("target", "is_mosaic"), [("", True), ("bayer_rggb8", True), ("mono8", False)]
+)
+def test_a_jpeg_of_a_bayer_topic_is_demosaiced_only_if_it_was_not_made_grey(target, is_mosaic):
+    jpeg = cv2.imencode(".jpg", MOSAIC, [cv2.IMWRITE_JPEG_QUALITY, 100])[1]
+    message = SimpleNamespace(format=f"bayer_rggb8; jpeg compressed {target}", data=jpeg)
+    expected = ORANGE if is_mosaic else [RED] * 3
+    assert ImageReader()(message, 0).rgb()[4, 4].tolist() == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.parametrize("codec", [".png", ".tiff"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257)])
+def test_a_file_of_any_depth_and_channel_count_gives_8_bit_bgr(codec, channels, dtype, scale):
+    stored = tiled([[(*ORANGE, 255)]])[..., :channels].astype(dtype) * scale
+    bgr = decode_image(compressed("", stored, codec).data, "It")
+    assert bgr.dtype == np.uint8
+    assert np.array_equal(bgr, tiled([[ORANGE if channels > 1 else [RED] * 3]]))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int16", "int32"])
+def test_a_float_or_signed_tiff_gets_one_message(channels, dtype, capfd):
+    with pytest.raises(InputError, match=f"It has {dtype} pixels"):
+        decode_image(compressed("", np.ones((8, 8, channels), dtype), ".tiff").data, "It")
+    assert "ERROR" not in capfd.readouterr().err
 
 
 SCENE = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8), (641, 361))
@@ -197,7 +228,7 @@ def test_any_raw_message_gives_a_frame_of_its_size_or_a_message(encoding, number
 
 @settings(max_examples=300)
 @given(st.sampled_from([".jpg", ".png", ".tiff"]), st.floats(0, 0.99), st.binary(max_size=4))
-def test_any_damage_to_a_picture_gives_a_frame_or_a_message(codec, share, damage):
+def test_any_damage_to_a_file_gives_a_frame_or_a_message(codec, share, damage):
     message = compressed("jpeg", SCENE[:16, :16], codec)
     at = int(share * len(message.data))
     message.data = message.data[:at] + damage + message.data[at + len(damage) :]
