@@ -3,7 +3,6 @@
 import json
 from contextlib import ExitStack
 from importlib.util import find_spec
-from math import ceil
 from pathlib import Path
 from typing import Annotated
 
@@ -14,12 +13,19 @@ from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import TrafficSide, app, console, progress_bar
 from driver_gaze_ros.core.errors import OutputError, SettingError
 
-_SMALLEST_GRID, _LARGEST_GRID = 8, 4096
+_MIN_GRID, _MAX_GRID = 8, 4096
 
 
 @app.command()
 def evaluate(
-    bags: Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bags with ground truth.")],
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT...",
+            help="Bags with ground truth, or folders: frames/ with maps/ of the same names, or "
+            "images with fixations.csv. Sub-folders are clips.",
+        ),
+    ],
     model: shared.Model = "glance",
     map_path: shared.OptionalMap = None,
     json_path: Annotated[
@@ -31,17 +37,28 @@ def evaluate(
     baseline: Annotated[
         str, typer.Option(help="The mean map to compare with: a name, or a checkpoint's path.")
     ] = "mean_prior",
-    every: Annotated[int, typer.Option(min=1, help="Score one frame in this many.")] = 8,
+    every: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Score one frame in this many.", show_default="8 for bags, 1 for folders"
+        ),
+    ] = None,
+    fps: Annotated[
+        float, typer.Option(min=0.01, max=1000, help="The frame rate of a folder's clips.")
+    ] = 25.0,
+    viewer: Annotated[
+        str, typer.Option(help="Whose fixations to use, if fixations.csv has a viewer column.")
+    ] = "driver",
     grid: Annotated[
         tuple[int, int], typer.Option(metavar="WIDTH HEIGHT", help="The size to score maps at.")
     ] = (96, 54),
     no_gps: Annotated[
         bool, typer.Option("--no-gps", help="Withhold fixes and velocity, and so the map.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The bootstrap's random seed.")] = 0,
     jobs: Annotated[
         int | None,
-        typer.Option(min=1, max=64, help="Bags to score at once.", show_default="cores, to 8"),
+        typer.Option(min=1, max=64, help="Worker processes.", show_default="cores, up to 8"),
     ] = None,
     fov: shared.Fov = 90.0,
     straight_ahead: shared.StraightAhead = None,
@@ -55,8 +72,8 @@ def evaluate(
     force: shared.Force = False,
 ) -> None:
     """Score a model against measured gaze, beside the mean map and a centred Gaussian."""
-    if not all(_SMALLEST_GRID <= cells <= _LARGEST_GRID for cells in grid):
-        raise SettingError(f"--grid takes sizes from {_SMALLEST_GRID} to {_LARGEST_GRID}.")
+    if not all(_MIN_GRID <= cells <= _MAX_GRID for cells in grid):
+        raise SettingError(f"--grid takes sizes from {_MIN_GRID} to {_MAX_GRID}.")
     if json_path and html_path and json_path.resolve() == html_path.resolve():
         raise OutputError("--json and --html name the same file. Give each its own.")
     if html_path and not find_spec("matplotlib"):
@@ -64,30 +81,44 @@ def evaluate(
 
     from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.evaluation.plan import Protocol, make_plan
+    from driver_gaze_ros.networks.catalog import find_model
 
-    rig = shared.rig(fov, straight_ahead, traffic_side)
-    road_map = None if no_gps else map_path
-    protocol = Protocol(every, grid, not no_gps, road_map, rig, backend, device, seed)
+    protocol = Protocol(
+        every=every,
+        grid=grid,
+        gps=not no_gps,
+        map_path=None if no_gps else map_path,
+        fps=fps,
+        viewer=viewer,
+        fov_deg=fov,
+        straight_ahead=straight_ahead,
+        traffic_side=traffic_side.value,
+        backend=backend,
+        device=device,
+        seed=seed,
+    )
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
-    plan = make_plan(bags, topics | {"gaze": gaze_topic}, model, baseline, protocol)
-    frames = sum(ceil(bag.counts.get(bag.frame_role, 0) / every) for bag in plan.bags.values())
+    plan = make_plan(sources, topics | {"gaze": gaze_topic}, model, baseline, protocol)
+    inputs = [*sources, map_path, find_model(model), find_model(baseline)]
+    inputs += [protocol.map_for(bag) for bag in plan.bags.values()]
 
-    with ExitStack() as drafts:
-        json_draft, html_draft = (
-            path and drafts.enter_context(staged(path, force=force))
+    with ExitStack() as stack:
+        drafts = {
+            path: stack.enter_context(staged(path, force=force, inputs=inputs))
             for path in (json_path, html_path)
-        )
-        from driver_gaze_ros.evaluation import results, table
+            if path
+        }
+        from driver_gaze_ros.evaluation import results, tables
 
         with progress_bar() as bar:
-            task = bar.add_task("Scoring", total=frames)
+            task = bar.add_task("Scoring", total=plan.prediction_count)
             result = results.evaluate(plan, jobs, lambda done: bar.advance(task, done))
-        Console().print(table.tables(result.document))
-        if json_draft:
-            json_draft.write_text(json.dumps(result.document, indent=2) + "\n")
-        if html_draft:
-            from driver_gaze_ros.evaluation.page import page
+        Console().print(tables.for_terminal(result.document))
+        if json_path:
+            drafts[json_path].write_text(json.dumps(result.document, indent=2) + "\n")
+        if html_path:
+            from driver_gaze_ros.evaluation.page import render_page
 
-            html_draft.write_text(page(result), encoding="utf-8")
-    for path in filter(None, (json_path, html_path)):
+            drafts[html_path].write_text(render_page(result), encoding="utf-8")
+    for path in drafts:
         console.print(f"Wrote {path}")

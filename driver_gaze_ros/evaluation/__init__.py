@@ -1,5 +1,5 @@
-"""Scoring a model on bags, beside two baselines.
+"""Scoring a model against measured gaze, beside two baselines.
 
-`plan` checks what was asked, `scoring` plays one bag, `workers` plays many, and `results` sums them
-up as the JSON document that `table` and `page` show. `inattention` scores the monitor.
+`plan` checks the inputs, `scoring` plays them through the predictor, and `results` sums them up as
+the JSON document that `tables` and `page` show. `inattention` scores the monitor.
 """

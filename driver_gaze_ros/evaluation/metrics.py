@@ -1,4 +1,4 @@
-"""The scores of a predicted density against the truth.
+"""The saliency metrics of a predicted density against the ground truth.
 
 Each takes maps (batch, rows, columns) of one size that sum to 1, and returns (batch,).
 Lower is better for `kld` and `kld_paper`, and higher for the rest.
@@ -37,14 +37,15 @@ def cc(prediction: Tensor, truth: Tensor) -> Tensor:
 
 
 def nss(prediction: Tensor, truth: Tensor) -> Tensor:
-    """Normalised scanpath saliency, weighted by the blurred truth."""
+    """Normalised scanpath saliency, weighted by the blurred ground truth."""
     return (truth * _standardise(prediction)).sum(_GRID)
 
 
 def sim(prediction: Tensor, truth: Tensor) -> Tensor:
-    """The mass that the maps share, once each has had its minimum taken off."""
-    above_floor = (normalise(m - m.amin(_GRID, keepdim=True)) for m in (prediction, truth))
-    return torch.minimum(*above_floor).sum(_GRID)
+    """Histogram intersection: the mass that the maps share, above each one's minimum."""
+    prediction = normalise(prediction - prediction.amin(_GRID, keepdim=True))
+    truth = normalise(truth - truth.amin(_GRID, keepdim=True))
+    return torch.minimum(prediction, truth).sum(_GRID)
 
 
 def ig(prediction: Tensor, truth: Tensor, baseline: Tensor) -> Tensor:
@@ -82,5 +83,5 @@ def _log(maps: Tensor) -> Tensor:
 
 
 def _positive(values: Tensor) -> Tensor:
-    """Lift what underflowed to zero, so that scores and gradients stay finite."""
+    """Clamp what underflowed to zero, so that scores and gradients stay finite."""
     return values.clamp_min(1e-30)

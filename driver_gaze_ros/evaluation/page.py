@@ -1,21 +1,137 @@
-"""A result as one HTML page."""
+"""A result as one HTML page, with its plots."""
 
-from driver_gaze_ros.evaluation import plots, wording
-from driver_gaze_ros.evaluation.html import embedded, plot_style, render
-from driver_gaze_ros.evaluation.results import LOWER_IS_BETTER, Result
+from io import BytesIO
+from typing import Any
 
-_PICTURED = ("all", "turn_left", "turn_right", "yield")
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.evaluation import tables
+from driver_gaze_ros.evaluation.bootstrap import FEW_RUNS
+from driver_gaze_ros.evaluation.results import Json, Result
+from driver_gaze_ros.evaluation.scoring import METHODS
+from driver_gaze_ros.report.html import data_url, render
+
+_BLUE, _ORANGE, _GREY, _INK = "#1f5fbf", "#d9730d", "#98a2ad", "#1c2530"
+_STYLE: Any = {
+    "text.parse_math": False,  # a bag's name may hold dollar signs
+    "font.size": 9,
+    "text.color": _INK,
+    "axes.titlesize": 10,
+    "axes.edgecolor": _GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebee",
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "svg.hashsalt": "driver_gaze_ros",  # the same result gives the same file
+}
+_WIDTH_IN = 10.5
+_MARKERS = {"gaussian": (_GREY, "x"), "mean_map": (_ORANGE, "s"), "model": (_BLUE, "o")}
+_MAX_LABELLED_RUNS = 12
+_MAX_LISTED_RUNS = 500
 
 
-def page(result: Result) -> str:
+def render_page(result: Result) -> str:
     document = result.document
-    pictured = {name: result.mean_maps[name] for name in _PICTURED if name in result.mean_maps}
-    with plot_style():
+    with matplotlib.rc_context(_STYLE):
         figures = {
-            "subsets": embedded(plots.by_subset(document["subsets"])),
-            "runs": embedded(plots.by_run(document["runs"])),
-            "maps": embedded(plots.mean_maps(pictured)),
+            "runs": _as_svg(_plot_runs(document["runs"])),
+            "maps": _as_svg(_plot_mean_maps(result.mean_maps)),
         }
+        if tables.has_subsets(document):
+            figures["subsets"] = _as_svg(_plot_subsets(document["subsets"]))
     return render(
-        "evaluation.html", result=document, figures=figures, say=wording, falling=LOWER_IS_BETTER
+        __package__,
+        "evaluation.html",
+        result=document,
+        figures=figures,
+        text=tables,
+        max_listed_runs=_MAX_LISTED_RUNS,
     )
+
+
+def _as_svg(figure: Figure) -> str:
+    svg = BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return data_url("image/svg+xml", svg.getvalue())
+
+
+def _plot_subsets(groups: Json) -> Figure:
+    """A row for each subset: the three methods' KLD, then the gains with their intervals."""
+    rows: list[tuple[str, Json | None]] = []
+    for group, subsets in groups.items():
+        rows += [(group, None), *subsets.items()]  # a heading, then its subsets
+    summaries = {y: summary for y, (_, summary) in enumerate(rows) if summary}
+
+    figure = Figure((_WIDTH_IN, 1 + 0.2 * len(rows)))
+    kld_axes, *gain_axes = figure.subplots(1, 3, sharey=True, width_ratios=(1.3, 1, 1))
+    for method, (colour, marker) in _MARKERS.items():
+        klds = [summary[method]["kld_paper"]["mean"] for summary in summaries.values()]
+        name = tables.ROW_NAMES[method]
+        kld_axes.plot(klds, list(summaries), marker, color=colour, ms=5, label=name)
+    kld_axes.set(title="KLD (paper), lower is better", xlim=(0, None), ylim=(len(rows) - 0.3, -0.5))
+    for axes, metric in zip(gain_axes, ("kld_paper", "cc"), strict=True):
+        axes.set_title(f"Gain in {tables.METRIC_NAMES[metric]}")
+        axes.axvline(0, color=_ORANGE, linewidth=1)
+        for y, summary in summaries.items():
+            _plot_gain(axes, y, summary, metric)
+
+    kld_axes.set_yticks(range(len(rows)), [tables.title(name) for name, _ in rows])
+    for y, label in enumerate(kld_axes.get_yticklabels()):
+        label.set_fontweight("normal" if y in summaries else "bold")
+    for axes in figure.axes:
+        axes.grid(axis="x")
+        axes.tick_params(left=False)
+        for y in summaries:
+            axes.axhline(y, color=_GREY, alpha=0.2, linewidth=0.6, zorder=0)
+    figure.legend(loc="outside lower center", ncols=len(_MARKERS), reverse=True)
+    return figure
+
+
+def _plot_gain(axes: Axes, y: int, summary: Json, metric: str) -> None:
+    gain, few = summary["gain"][metric], summary["runs"] < FEW_RUNS
+    if gain["interval"]:
+        axes.plot(gain["interval"], (y, y), color=_GREY if few else _INK, linewidth=1.2)
+    axes.plot(gain["mean"], y, "o", color=_BLUE, ms=5, markerfacecolor="white" if few else _BLUE)
+
+
+def _plot_runs(runs: Json) -> Figure:
+    """Each run's score against the mean map's, so that a lead owed to a few runs shows."""
+    figure = Figure((_WIDTH_IN, 3.6))
+    for axes, metric in zip(figure.subplots(1, 3), ("kld_paper", "cc", "nss"), strict=True):
+        points = np.array(
+            [[run[row][metric]["mean"] for row in ("mean_map", "model")] for run in runs.values()]
+        )
+        margin = 0.12 * np.ptp(points) or 0.1
+        limits = points.min() - margin, points.max() + margin
+        won = sum(run["runs_won"][metric] for run in runs.values())
+        axes.plot(limits, limits, color=_ORANGE, linewidth=1)
+        axes.plot(*points.T, "o", color=_BLUE, ms=5, alpha=0.8)
+        axes.set(xlim=limits, ylim=limits, xlabel="mean map", ylabel="model")
+        axes.set_title(f"{tables.heading(metric)}: better in {won:,} of {len(runs):,}")
+        axes.grid()
+        if len(runs) <= _MAX_LABELLED_RUNS:
+            for name, xy in zip(runs, points, strict=True):
+                axes.annotate(name[-16:], xy, (5, -3), textcoords="offset points", in_layout=False)
+    return figure
+
+
+def _plot_mean_maps(maps: dict[str, Floats]) -> Figure:
+    """For each subset's (ground truth and METHODS, rows, columns), a row on one colour scale."""
+    figure = Figure((_WIDTH_IN, 0.3 + 1.5 * len(maps)))
+    titles = "measured gaze", *(tables.ROW_NAMES[method] for method in METHODS)
+    no_ticks: dict[str, Any] = {"xticks": [], "yticks": []}
+    grid = figure.subplots(len(maps), len(titles), squeeze=False, subplot_kw=no_ticks)
+    for row, (name, densities) in zip(grid, maps.items(), strict=True):
+        row[0].set_ylabel(tables.title(name), fontsize=10)
+        for axes, density in zip(row, densities, strict=True):
+            axes.imshow(density, "magma", PowerNorm(0.5, 0, densities.max()))
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title)
+    return figure

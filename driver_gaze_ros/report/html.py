@@ -1,7 +1,10 @@
-"""Pages that need nothing but their own file."""
+"""Self-contained HTML pages, which are safe to pass on."""
 
+import re
 from base64 import b64encode
+from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -15,6 +18,16 @@ def render(package: str, template: str, **values: Any) -> str:
 def data_url(media_type: str, data: bytes) -> str:
     """The `src` of an <img>, in which a browser runs nothing."""
     return f"data:{media_type};base64,{b64encode(data).decode()}"
+
+
+def hide_folders(message: str, paths: Iterable[Path]) -> str:
+    """Cut from a message the folders above these paths, and the user's home."""
+    folders = {Path.home()}
+    for path in paths:
+        folders |= {path.parent, path.resolve().parent}
+    for folder in sorted((str(each) for each in folders if each.name), key=len, reverse=True):
+        message = re.sub(rf"(?<![\w/]){re.escape(folder)}/", "", message)
+    return message
 
 
 @cache

@@ -14,10 +14,10 @@ from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, Labels, interleave
-from driver_gaze_ros.evaluation.page import page
+from driver_gaze_ros.evaluation.page import render_page
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
-from driver_gaze_ros.evaluation.scoring import GAUSSIAN_SIGMA, NAMES
+from driver_gaze_ros.evaluation.scoring import GAUSSIAN_SIGMA, METRICS
 from driver_gaze_ros.networks.base import log_normalise
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
@@ -132,16 +132,16 @@ def test_results_are_marked_bag_by_bag(tmp_path, left, flat):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "complaint"),
+    ("first", "second", "message"),
     [
         ({"truth": "fixations"}, {"truth": "original"}, "fixations: a; original: b"),
         ({"truth": "fixations"}, {}, "fixations: a; gaze: b"),
         ({"source": "dreyeve", "run": "01"}, {"source": "dreyeve", "run": "01"}, "the same run"),
     ],
 )
-def test_bags_that_do_not_belong_together_are_refused(tmp_path, flat, first, second, complaint):
+def test_bags_that_do_not_belong_together_are_refused(tmp_path, flat, first, second, message):
     bags = [scripted(tmp_path / "a", **first), scripted(tmp_path / "b", **second)]
-    with pytest.raises(InputError, match=complaint):
+    with pytest.raises(InputError, match=message):
         score(bags, flat, flat)
 
 
@@ -196,7 +196,7 @@ def test_the_page_stands_alone_and_text_from_a_bag_stays_text(tmp_path, left, fl
     name, credit = "<i>$\\x$ & é", "<script>alert(1)</script>"
     bag = scripted(tmp_path / name, credit=credit, terms="none", truth="<u>gaze")
     result = score([bag], left, flat)
-    parsed = Parsed(page(result))
+    parsed = Parsed(render_page(result))
     assert not parsed.tags & {"script", "link", "i", "u"}
     for text in (name, credit, "<u>gaze", f"{result.document['kld']:.3f}"):
         assert text in parsed.text
@@ -213,7 +213,7 @@ def test_the_command_gives_the_same_in_parallel_and_in_any_order(driver_gaze, tm
     shown = driver_gaze("evaluate", *bags[::-1], *options, "--jobs", 2).stdout
     written = json.loads(output.read_text())
     assert written == json.loads(json.dumps(score(bags, left, flat).document))
-    assert list(written)[:8] == [*NAMES, "inattention_auc"]
+    assert list(written)[:8] == [*METRICS, "inattention_auc"]
     assert re.search(r"signalized, yield +\*5 +\d\.\d{3}", shown)
     assert f"{written['kld']:.3f}" in shown
 
@@ -239,6 +239,7 @@ def test_a_cut_bag_and_a_map_of_elsewhere_are_named(town, flat, tmp_path):
     whole = next(town.bag.glob("*.mcap")).read_bytes()
     (cut := tmp_path / "cut.mcap").write_bytes(whole[: len(whole) // 2])
     (far := tmp_path / "far.osm").write_text(town.map.read_text().replace('lon="-', 'lon="'))
-    caveats = " ".join(score([cut], flat, flat, map_path=far).document["caveats"])
-    assert "Only a part of these bags can be read: cut.mcap." in caveats
+    caveats = " ".join(score([cut], "glance", flat, map_path=far).document["caveats"])
+    assert "cut.mcap: cut.mcap is cut short" in caveats
+    assert str(tmp_path) not in caveats
     assert "cut.mcap: The map has no road near the drive" in caveats

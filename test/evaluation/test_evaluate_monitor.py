@@ -11,9 +11,9 @@ from driver_gaze_ros.core.frame import FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, Labels, interleave
-from driver_gaze_ros.evaluation import wording
+from driver_gaze_ros.evaluation import tables
 from driver_gaze_ros.evaluation.inattention import Tally, summarise_monitor
-from driver_gaze_ros.evaluation.page import page
+from driver_gaze_ros.evaluation.page import render_page
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, Alarm, MonitorState
@@ -33,8 +33,8 @@ def tally(*spans):
     for number, (label, scores) in enumerate(spans):
         for name, score in [*((label, score) for score in scores), *[("none", 1)] * 4]:
             alarms = (Alarm(LOOKING_AWAY, number),) if score == 0 else ()
-            verdict = MonitorState(stamp_s := stamp_s + 0.25, score, alarms)
-            found.add(verdict, {"subsequence": name, "span": str(number)})
+            state = MonitorState(stamp_s := stamp_s + 0.25, score, alarms)
+            found.add(state, {"subsequence": name, "span": str(number)})
     return found
 
 
@@ -77,9 +77,9 @@ def test_evaluate_judges_every_frame_however_few_it_predicts(tmp_path, every):
     assert result.document["inattention_auc"] == 1
     assert (monitor["unscored_spans"], monitor["caught_share"]) == (0, 0.5)
     assert monitor["false_alarms"] == 1
-    assert "caught 50.0%" in wording.monitor(monitor)
+    assert "caught 50.0%" in tables.monitor_summary(monitor)
     if every > 1:
-        assert "Inattention AUC 1.000" in page(result)
+        assert "Inattention AUC 1.000" in render_page(result)
 
 
 def test_each_bag_may_have_a_map_of_its_own(town, tmp_path):

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from driver_gaze_ros.evaluation import wording
-from driver_gaze_ros.evaluation.bootstrap import interval
+from driver_gaze_ros.evaluation import tables
+from driver_gaze_ros.evaluation.bootstrap import mean_interval
 from driver_gaze_ros.evaluation.results import summarise
-from driver_gaze_ros.evaluation.scoring import NAMES
+from driver_gaze_ros.evaluation.scoring import METRICS
 
 
 def runs_scoring(model, mean_map, frames=10):
     """Runs in which every frame has the run's score, on every metric."""
     return [
-        np.broadcast_to(np.array([ours, theirs, 0.0])[:, None], (frames, 3, len(NAMES)))
+        np.broadcast_to(np.array([ours, theirs, 0.0])[:, None], (frames, 3, len(METRICS)))
         for ours, theirs in zip(model, mean_map, strict=True)
     ]
 
@@ -18,7 +18,7 @@ def runs_scoring(model, mean_map, frames=10):
 def test_intervals_cover_the_true_mean_about_as_often_as_they_claim():
     rng = np.random.default_rng(0)
     counts = rng.integers(500, 1000, 25)
-    low, high = interval(rng.normal(size=(25, 600)) * counts[:, None], counts, seed=0)
+    low, high = mean_interval(rng.normal(size=(25, 600)) * counts[:, None], counts, seed=0)
     assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.97
 
 
@@ -38,7 +38,10 @@ def test_a_steady_gain_shows_through_runs_that_differ_widely():
     assert summary["gain"]["cc"]["interval"] == pytest.approx([0.1, 0.1])
     assert summary["gain"]["kld"]["mean"] == pytest.approx(-0.1)
     assert (summary["runs_won"]["cc"], summary["runs_won"]["kld"]) == (12, 0)
-    assert (wording.verdict(summary, "cc"), wording.verdict(summary, "kld")) == ("better", "worse")
+    assert (tables.significance(summary, "cc"), tables.significance(summary, "kld")) == (
+        "better",
+        "worse",
+    )
 
 
 def test_means_are_over_frames_and_a_run_without_any_is_not_counted():
@@ -48,7 +51,7 @@ def test_means_are_over_frames_and_a_run_without_any_is_not_counted():
 
 
 @pytest.mark.parametrize(("count", "has_interval"), [(4, False), (9, True)])
-def test_few_runs_are_starred_and_give_no_verdict(count, has_interval):
+def test_few_runs_are_starred_and_never_significant(count, has_interval):
     summary = summarise(runs_scoring([1] * count, [0] * count))
     assert (summary["gain"]["cc"]["interval"] is not None) == has_interval
-    assert (wording.runs(summary), wording.verdict(summary, "cc")) == (f"*{count}", "")
+    assert (tables.run_count(summary), tables.significance(summary, "cc")) == (f"*{count}", "")
