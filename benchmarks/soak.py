@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/soak.py [--frames 100000] [--model MODEL]
 
 Small frames of a synthetic drive, out and back again and again, go through the real nodes as fast
-as they are answered. The default model is an untrained glance on 32×32 pixels: it takes every path
+as they are processed. The default model is an untrained glance on 32×32 pixels: it takes every path
 that the real one does, for a fraction of the work. CPU time is that of all the nodes, for a frame.
 """
 
@@ -31,59 +31,58 @@ from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.glance.network import Glance
 from driver_gaze_ros.nodes.environment import isolate
-from driver_gaze_ros.nodes.executor import LeanExecutor
-from driver_gaze_ros.nodes.runtime import listening
+from driver_gaze_ros.nodes.runtime import ThrottlingExecutor, temporary_node
 
 REPORTS = 10
-PATIENCE_S = 0.5
+TIMEOUT_S = 0.5
 
 
 class Vehicle:
     def __init__(self, node, drive: SyntheticDrive, graph: Supervisor) -> None:
-        self.graph, self.executor, self.numbers = graph, LeanExecutor(), count()
+        self.graph, self.executor, self.numbers = graph, ThrottlingExecutor(), count()
         self.executor.add_node(node)
         self.fixes = drive.fixes() + drive.fixes()[-2:0:-1]
-        self.pictures = [drive.render(index) for index in range(0, 250, 10)]
+        self.images = [drive.render(index) for index in range(0, 250, 10)]
         self.camera = node.create_publisher(Image, topics.NAMES["image"], 5)
-        self.receiver = node.create_publisher(NavSatFix, topics.NAMES["fix"], 5)
-        self.answered_s = self.located_at_s = 0.0
+        self.gnss = node.create_publisher(NavSatFix, topics.NAMES["fix"], 5)
+        self.saliency_stamp_s = self.odometry_arrival_s = 0.0
         node.create_subscription(Image, names.SALIENCY, self.on_saliency, 5)
         node.create_subscription(Odometry, names.ODOMETRY, self.on_odometry, 5)
-        # Read, or the attention node would not make them.
+        # The attention node computes the points only for a subscriber.
         node.create_subscription(PointCloud2, names.ATTENTION_POINTS, lambda _: None, 1, raw=True)
 
     def on_saliency(self, message: Image) -> None:
-        self.answered_s = stamp_of(message)
+        self.saliency_stamp_s = stamp_of(message)
 
     def on_odometry(self, message: Odometry) -> None:
-        self.located_at_s = monotonic()
+        self.odometry_arrival_s = monotonic()
 
     def step(self) -> float:
-        """Send a frame, and give the milliseconds to its answer, or NaN if none came."""
+        """Send a frame, and return the milliseconds to its saliency, or NaN if none came."""
         if not self.graph.poll():
             raise SystemExit("The graph stopped.")
         number = next(self.numbers)
         header = Header(stamp=time_message(self.fixes[0].stamp_s + number / RATE_HZ))
         if number % RATE_HZ == 0:
             fix = self.fixes[number // RATE_HZ % len(self.fixes)]
-            self.receiver.publish(NavSatFix(header=header, latitude=fix.lat, longitude=fix.lon))
-        frame = image_message(header, self.pictures[number % len(self.pictures)], "rgb8")
+            self.gnss.publish(NavSatFix(header=header, latitude=fix.lat, longitude=fix.lon))
+        frame = image_message(header, self.images[number % len(self.images)], "rgb8")
         sent_s = monotonic()
         self.camera.publish(frame)
-        while self.answered_s != stamp_of(frame):
-            if monotonic() > sent_s + PATIENCE_S:
+        while self.saliency_stamp_s != stamp_of(frame):
+            if monotonic() > sent_s + TIMEOUT_S:
                 return np.nan
             self.executor.spin_once(timeout_sec=0.05)
         return 1e3 * (monotonic() - sent_s)
 
-    def until_answered(self) -> None:
+    def wait_for_saliency(self) -> None:
         while np.isnan(self.step()):
             pass
 
-    def until_located(self) -> None:
-        """By a new map node: the old one's last words come before a new one can have started."""
+    def wait_for_odometry(self) -> None:
+        """From a new map node: the old one's last messages arrive before that can have started."""
         started_s = monotonic() + RESTART_DELAY_S
-        while self.located_at_s < started_s:
+        while self.odometry_arrival_s < started_s:
             self.step()
 
 
@@ -121,8 +120,8 @@ def kill_each(vehicle: Vehicle) -> None:
         os.kill(vehicle.graph.children[name].pid, signal.SIGKILL)
         vehicle.graph.children[name].wait()
         if name == "map_node":
-            vehicle.until_located()
-        vehicle.until_answered()
+            vehicle.wait_for_odometry()
+        vehicle.wait_for_saliency()
         print(f"{name} killed: its output is back after {monotonic() - killed_s:.1f} s")
 
 
@@ -133,7 +132,7 @@ def main() -> None:
     options = parser.parse_args()
     isolate()
     drive = SyntheticDrive(1, duration_s=120, size=(160, 90))
-    with tempfile.TemporaryDirectory() as folder, listening("soak") as (node, executor):
+    with tempfile.TemporaryDirectory() as folder, temporary_node("soak") as (node, executor):
         executor.remove_node(node)
         town, small = Path(folder, "town.osm"), Path(folder, "small.safetensors")
         town.write_text(drive.osm_xml())
@@ -144,8 +143,8 @@ def main() -> None:
             describe({"map": str(town), "model": options.model or str(small)})
         ) as graph:
             vehicle = Vehicle(node, drive, graph)
-            vehicle.until_answered()
-            vehicle.until_located()
+            vehicle.wait_for_saliency()
+            vehicle.wait_for_odometry()
             soak(vehicle, options.frames)
             kill_each(vehicle)
 

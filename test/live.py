@@ -11,25 +11,25 @@ from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
 
-from driver_gaze_ros.nodes.runtime import listening
+from driver_gaze_ros.nodes.runtime import temporary_node
 
 DRIVER_GAZE_LAUNCH = (Path(sys.executable).with_name("driver-gaze"), "launch")
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 class Graph:
     def __init__(self, node, executor, process, log):
         self.node, self.executor, self.process, self._log = node, executor, process, log
-        self.heard = defaultdict(list)
+        self.received = defaultdict(list)
         self.listen({"/diagnostics": DiagnosticArray})
 
-    def listen(self, kinds):
-        for topic, kind in kinds.items():
-            self.node.create_subscription(kind, topic, self.heard[topic].append, 500)
+    def listen(self, types):
+        for topic, message_type in types.items():
+            self.node.create_subscription(message_type, topic, self.received[topic].append, 500)
 
     def until(self, condition, meanwhile=lambda: None, check_alive=True):
         """Spin until `condition()` holds, calling `meanwhile` ten times a second."""
-        deadline, due = time.monotonic() + PATIENCE_S, 0
+        deadline, due = time.monotonic() + TIMEOUT_S, 0
         while not (result := condition()):
             assert time.monotonic() < deadline, self.log
             if time.monotonic() > due:
@@ -44,7 +44,7 @@ class Graph:
         return self.process.returncode
 
     def status(self, name):
-        statuses = [s for m in self.heard["/diagnostics"] for s in m.status if s.name == name]
+        statuses = [s for m in self.received["/diagnostics"] for s in m.status if s.name == name]
         return statuses[-1] if statuses else None
 
     def says(self, name, words):
@@ -65,7 +65,7 @@ class Graph:
         return Path(self._log.name).read_text()
 
 
-def _heed_ctrl_c():
+def _restore_sigint():
     """A shell's background job ignores it, and `ros2 launch` would inherit that."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -74,17 +74,17 @@ def _heed_ctrl_c():
 def launched(launcher=DRIVER_GAZE_LAUNCH, beside=None, **arguments):
     """A second graph is launched `beside` the first, whose listening node it shares."""
     command = [*launcher, *(f"{name}:={value}" for name, value in arguments.items())]
-    ears = nullcontext((beside.node, beside.executor)) if beside else listening("listener")
-    with ears as (node, executor), tempfile.NamedTemporaryFile() as log:
+    listener = nullcontext((beside.node, beside.executor)) if beside else temporary_node("listener")
+    with listener as (node, executor), tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            command, stdout=log, stderr=log, stdin=subprocess.DEVNULL, preexec_fn=_heed_ctrl_c
+            command, stdout=log, stderr=log, stdin=subprocess.DEVNULL, preexec_fn=_restore_sigint
         )
         graph = Graph(node, executor, process, log)
         try:
             yield graph
         finally:
             process.send_signal(signal.SIGINT)
-            process.wait(PATIENCE_S)
+            process.wait(TIMEOUT_S)
         assert "Traceback" not in graph.log, graph.log
 
 

@@ -65,18 +65,21 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
         else conversions.image_message(Header(), bgr, "bgr8")
         for bgr in camera_frames(seed, (case.width, case.height), 5)
     ]
-    topic = topics.NAMES["image"] + topics.COMPRESSED * case.compressed
+    topic = topics.NAMES["image"] + (topics.COMPRESSED if case.compressed else "")
     drive = SyntheticDrive(seed, duration_s=seconds + stopwatch.WARM_UP_S)
-    floor = stopwatch.time_graph(
+    transport_only = stopwatch.time_graph(
         [stopwatch.echo(topic)], topic, frames, drive.fixes()[: stopwatch.WARM_UP_S + 2]
     )
     with TemporaryDirectory() as folder:
-        (town := Path(folder, "town.osm")).write_text(drive.osm_xml(), encoding="utf-8")
+        town = Path(folder, "town.osm")
+        town.write_text(drive.osm_xml(), encoding="utf-8")
         graph = describe({"map": str(town), "image_topic": topic})
         timing = stopwatch.time_graph(graph, topic, frames, drive.fixes())
-    kind = "JPEG" if case.compressed else "raw, stock DDS" if case.stock_dds else "raw"
+    kind = "JPEG" if case.compressed else "raw"
+    if case.stock_dds:
+        kind += ", stock DDS"
     camera = {"camera": f"{case.width}×{case.height} {kind}"}
-    return camera | timing._asdict() | {"transport_ms": floor.median_ms}
+    return camera | timing._asdict() | {"transport_ms": transport_only.median_ms}
 
 
 if __name__ == "__main__":

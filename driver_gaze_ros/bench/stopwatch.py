@@ -1,4 +1,4 @@
-"""Playing a camera and a receiver to a graph, on the same cores, and timing its answers."""
+"""Publishing camera frames and GNSS fixes to a graph on the same cores, and timing its output."""
 
 import sys
 from collections.abc import Sequence
@@ -21,18 +21,18 @@ from driver_gaze_ros.messages import names, topics
 from driver_gaze_ros.messages.conversions import time_message
 from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.nodes.environment import tuning
-from driver_gaze_ros.nodes.runtime import listening, run
+from driver_gaze_ros.nodes.runtime import run, temporary_node
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.transport import QUEUE_DEPTH
 
 RATE_HZ = 25
 WARM_UP_S = 3
-_PATIENCE_FRAMES = 60 * RATE_HZ
+_TIMEOUT_FRAMES = 60 * RATE_HZ
 _STAMP_BYTES = slice(4, 12)  # of a serialised message, after the encapsulation header
 
 
 class Timing(NamedTuple):
-    answered: float  # the share of the frames
+    answered: float  # the fraction of the frames that got a prediction
     median_ms: float
     p95_ms: float
     first_answer_s: float  # from starting the processes
@@ -47,7 +47,7 @@ class _Vehicle:
         self._sent_s: dict[int, float] = {}
         self._frames, self._fixes = [bytearray(serialize_message(f)) for f in frames], fixes
         self._camera = node.create_publisher(type(frames[0]), topic, QUEUE_DEPTH)
-        self._receiver = node.create_publisher(NavSatFix, topics.NAMES["fix"], QUEUE_DEPTH)
+        self._gnss = node.create_publisher(NavSatFix, topics.NAMES["fix"], QUEUE_DEPTH)
         node.create_subscription(Image, names.SALIENCY, self._on_saliency, 2 * QUEUE_DEPTH)
 
     def play(self, numbers: range, executor: Executor) -> None:
@@ -62,7 +62,7 @@ class _Vehicle:
         stamp = time_message(self._fixes[0].stamp_s + number / RATE_HZ)
         if number >= 0 and number % RATE_HZ == 0:
             fix = self._fixes[number // RATE_HZ]
-            self._receiver.publish(
+            self._gnss.publish(
                 NavSatFix(header=Header(stamp=stamp), latitude=fix.lat, longitude=fix.lon)
             )
         frame = self._frames[number % len(self._frames)]
@@ -80,14 +80,15 @@ def time_graph(
 ) -> Timing:
     """Plays the `frames` in a loop for as many seconds as there are `fixes`."""
     timed = range(WARM_UP_S * RATE_HZ, len(fixes) * RATE_HZ - RATE_HZ // 2)
-    with listening("stopwatch") as (node, executor):
+    with temporary_node("stopwatch") as (node, executor):
         vehicle, launched_s = _Vehicle(node, topic, frames, fixes), monotonic()
         with Supervisor(processes) as graph:
-            number = -_PATIENCE_FRAMES
+            number = -_TIMEOUT_FRAMES  # frames before 0 only wait for the graph to start
             while not vehicle.latencies_ms:
-                if not (number and graph.poll()):
-                    raise DriverGazeError("The graph gave no answer. Try `driver-gaze doctor`.")
-                vehicle.play(range(number, number := number + 1), executor)
+                if number == 0 or not graph.poll():
+                    raise DriverGazeError("The graph published nothing. Try `driver-gaze doctor`.")
+                vehicle.play(range(number, number + 1), executor)
+                number += 1
             first_answer_s = monotonic() - launched_s
             vehicle.play(range(len(fixes) * RATE_HZ), executor)
             memory_mb = sum(resident_mb(child.pid) for child in graph.children.values())
@@ -103,16 +104,16 @@ def resident_mb(pid: int) -> float:
 
 
 def echo(topic: str) -> Process:
-    """A node that answers each frame without looking at it: the cost of the transport alone."""
-    remap = ["-r", f"{topics.NAMES['image']}:={topic}"]
-    return Process("echo", [sys.executable, "-m", __name__], remap, tuning())
+    """A node that replies to each frame without reading it: the cost of the transport alone."""
+    command = [sys.executable, "-m", __name__]
+    return Process("echo", command, {topics.NAMES["image"]: topic}, environment=tuning())
 
 
 class _Echo(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        answers = self.create_publisher(Image, names.SALIENCY, QUEUE_DEPTH)
-        Sensor(self, "image", lambda frame, _: answers.publish(Image(header=frame.header)))
+        replies = self.create_publisher(Image, names.SALIENCY, QUEUE_DEPTH)
+        Sensor(self, "image", lambda frame, _: replies.publish(Image(header=frame.header)))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Starting the graph: its description, the two launchers and the doctor."""
+"""Starting the graph: its description, the two launchers, and the doctor that checks a setup."""

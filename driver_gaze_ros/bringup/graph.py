@@ -4,21 +4,21 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from driver_gaze_ros.bringup.params_file import Values, read_params_file
+from driver_gaze_ros.bringup.parameters import ROS_PARAMETERS, Parameters, read_parameters
 from driver_gaze_ros.core.errors import MapError, SettingError, did_you_mean
 from driver_gaze_ros.core.files import SAFE_IMPORTS, share_dir
 from driver_gaze_ros.messages import topics
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.nodes.environment import EXIT_MISCONFIGURED, tuning
-from driver_gaze_ros.nodes.settings import NODE_SETTINGS, GazeSettings, PlayerSettings, validated
+from driver_gaze_ros.nodes.settings import NODE_SETTINGS, GazeSettings, validated
 
 RESTART_DELAY_S = 1.0
 
@@ -33,152 +33,193 @@ ARGUMENTS = {
     "device": "auto, cpu, cuda or cuda:N (auto).",
     "backend": "auto, onnx, onnx_int8, cuda, tensorrt or eager (auto).",
     "params_file": "A ROS 2 parameter file, such as config/params.yaml (none).",
-    "namespace": "Goes before every node's name and every relative topic (none).",
+    "namespace": "The namespace of every node and every relative topic (none).",
     "use_sim_time": "Follow /clock, which a replay then publishes (false).",
     "rviz": "Open RViz with our layout (false).",
 }
 REPLAY_ARGUMENTS = {
     "bag": "The bag to replay. The topic arguments then choose among its topics.",
-    "rate": "Playing speed (1.0).",
-    "loop": "Start again at the end (false).",
+    "rate": "Playback speed (1.0).",
+    "loop": "Restart the bag when it ends (false).",
 }
-_PARAMETER_OF = {
-    **dict.fromkeys(("model", "device", "backend"), "gaze_node"),
+# The launch arguments that set a parameter of the same name, and the node that has it.
+_NODE_OF_ARGUMENT = {
+    "model": "gaze_node",
+    "device": "gaze_node",
+    "backend": "gaze_node",
     "map": "map_node",
-    **dict.fromkeys(REPLAY_ARGUMENTS, "player_node"),
+    "bag": "player_node",
+    "rate": "player_node",
+    "loop": "player_node",
 }
+_SUBSCRIBER_OF_ROLE = {"image": "gaze_node", "fix": "map_node", "gaze": "monitor_node"}
 _ROS_NAME = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
-class Next(Enum):
+class OnExit(Enum):
     RESTART = auto()
     STOP_GRAPH = auto()
-    CARRY_ON = auto()
+    IGNORE = auto()
 
 
 @dataclass(frozen=True)
 class Process:
     name: str
     command: list[str]
-    ros_arguments: list[str]
+    remappings: dict[str, str] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
-    when_it_ends: Next = Next.RESTART
+    on_exit: OnExit = OnExit.RESTART
 
-    def after(self, exit_code: int) -> Next:
-        return Next.STOP_GRAPH if exit_code == EXIT_MISCONFIGURED else self.when_it_ends
+    @property
+    def ros_arguments(self) -> list[str]:
+        """What follows `--ros-args` on the command line."""
+        arguments = []
+        for old, new in self.remappings.items():
+            arguments += ["-r", f"{old}:={new}"]
+        for name, value in self.parameters.items():
+            # As JSON, which is YAML too, a path such as "01" or "a: b" stays a string.
+            arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+        return arguments
+
+    def after_exit(self, exit_code: int) -> OnExit:
+        return OnExit.STOP_GRAPH if exit_code == EXIT_MISCONFIGURED else self.on_exit
 
 
-def describe(arguments: Mapping[str, str]) -> list[Process]:
-    """The processes for these launch arguments. What can be checked is, before any starts."""
-    given = _checked(arguments)
-    values = _parameters(given)
-    _match_patches_to_model(values)
-    if (map_path := values["map_node"].get("map")) and not Path(map_path).expanduser().is_file():
-        raise MapError(
-            f"There is no map at {map_path}. Get one with `driver-gaze map fetch`, "
-            "or leave out map:= to run without."
-        )
-    remaps = {
-        topics.NAMES[r]: given[f"{r}_topic"] for r in topics.CHOOSABLE if f"{r}_topic" in given
-    }
-    if "bag" in given:
-        remaps = _prepare_replay(given, values)
+def describe(arguments: Mapping[str, str], inherited: Sequence[str] = ()) -> list[Process]:
+    """The processes for these launch arguments. Whatever can be checked is, before any starts.
+
+    `inherited` are the `-p` and `--params-file` arguments of a launch file that includes ours.
+    """
+    arguments = _checked_arguments(arguments)
+    namespace = f"/{arguments.get('namespace', '').lstrip('/')}".rstrip("/")
+    nodes = _node_parameters(arguments, namespace, inherited)
+    if "bag" in arguments:
+        remappings = _set_up_replay(arguments, nodes)
     else:
-        del values["player_node"]
-        if "gaze_topic" not in given:
-            del values["monitor_node"]
-    if namespace := given.get("namespace", "").strip("/"):
-        remaps["__ns"] = f"/{namespace}"
-    shared = [part for old, new in remaps.items() for part in ("-r", f"{old}:={new}")]
-    processes = [_node(name, parameters, shared) for name, parameters in values.items()]
-    if _flag(given, "rviz"):
-        processes.append(
-            _rviz(shared + _assignments({"use_sim_time": _flag(given, "use_sim_time")}))
-        )
+        remappings = _set_up_sensors(arguments, nodes)
+    if namespace:
+        remappings["__ns"] = namespace
+    for node, parameters in nodes.items():
+        _validated_settings(node, parameters)
+    _match_patches_to_model(nodes)
+    _check_map_exists(nodes["map_node"].get("map", ""))
+
+    processes = [_node(name, remappings, parameters) for name, parameters in nodes.items()]
+    if _boolean(arguments, "rviz"):
+        processes.append(_rviz(remappings, _uses_sim_time(nodes)))
     return processes
 
 
-def _checked(arguments: Mapping[str, str]) -> dict[str, str]:
+def _checked_arguments(arguments: Mapping[str, str]) -> dict[str, str]:
+    """Those that are not empty."""
     known = ARGUMENTS | REPLAY_ARGUMENTS
-    given = {name: value for name, value in arguments.items() if value}
-    for name, value in given.items():
+    arguments = {name: value for name, value in arguments.items() if value}
+    for name, value in arguments.items():
         if name not in known:
             raise SettingError(f"There is no launch argument '{name}'. {did_you_mean(name, known)}")
-        if name in REPLAY_ARGUMENTS and "bag" not in given:
+        if name in REPLAY_ARGUMENTS and "bag" not in arguments:
             raise SettingError(f"{name}:= is for a replay. Name the bag with bag:=.")
-        is_name = name.endswith("_topic") or (name == "namespace" and value != "/")
-        if is_name and not _ROS_NAME.fullmatch(value):
+        is_ros_name = name.endswith("_topic") or (name == "namespace" and value != "/")
+        if is_ros_name and not _ROS_NAME.fullmatch(value):
             raise SettingError(f"{name}:={value} is not a ROS name. Use letters, digits, _ and /.")
-    return given
+    return arguments
 
 
-def _flag(given: Mapping[str, str], name: str) -> bool:
-    value = given.get(name, "false").lower()
+def _boolean(arguments: Mapping[str, str], name: str) -> bool:
+    value = arguments.get(name, "false").lower()
     if value not in ("true", "false", "1", "0"):
-        raise SettingError(f"{name}:= takes true or false, not '{given[name]}'.")
+        raise SettingError(f"{name}:= takes true or false, not '{arguments[name]}'.")
     return value in ("true", "1")
 
 
-def _parameters(given: Mapping[str, str]) -> dict[str, Values]:
-    values: dict[str, Values] = {node: {} for node in NODE_SETTINGS}
-    if "params_file" in given:
-        values = read_params_file(Path(given["params_file"]).expanduser())
-    for name, node in _PARAMETER_OF.items():
-        if name in given:
-            values[node][name] = _flag(given, name) if name == "loop" else given[name]
-    with suppress(KeyError, ValueError):  # what is not a number is named below
-        values["player_node"]["rate"] = float(given["rate"])
-    for node, parameters in values.items():
-        sim_time = parameters.pop("use_sim_time", False)
-        validated(NODE_SETTINGS[node], parameters)
-        parameters["use_sim_time"] = (
-            _flag(given, "use_sim_time") if "use_sim_time" in given else sim_time
-        )
-    return values
+def _node_parameters(
+    arguments: Mapping[str, str], namespace: str, inherited: Sequence[str]
+) -> dict[str, Parameters]:
+    """Each node's values from the parameter files, overridden by the launch arguments."""
+    params_file = (
+        Path(arguments["params_file"]).expanduser() if "params_file" in arguments else None
+    )
+    nodes = read_parameters(params_file, namespace, inherited)
+    for name, node in _NODE_OF_ARGUMENT.items():
+        if name in arguments:
+            nodes[node][name] = arguments[name]
+    if "loop" in arguments:
+        nodes["player_node"]["loop"] = _boolean(arguments, "loop")
+    if "rate" in arguments:
+        with suppress(ValueError):  # validation names what is not a number
+            nodes["player_node"]["rate"] = float(arguments["rate"])
+    if "use_sim_time" in arguments:
+        for parameters in nodes.values():
+            parameters["use_sim_time"] = _boolean(arguments, "use_sim_time")
+    return nodes
 
 
-def _match_patches_to_model(values: dict[str, Values]) -> None:
-    checkpoint = find_model(values["gaze_node"].get("model", GazeSettings.model))
-    if style := read_header(checkpoint).inputs.patch:
-        values["map_node"] |= {f"patch_{name}": value for name, value in asdict(style).items()}
+def _validated_settings(node: str, parameters: Parameters) -> Any:
+    own = {name: value for name, value in parameters.items() if name not in ROS_PARAMETERS}
+    return validated(NODE_SETTINGS[node], own)
 
 
-def _prepare_replay(given: Mapping[str, str], values: dict[str, Values]) -> dict[str, str]:
-    """Set the player up, and give the remapping under which the nodes hear it."""
+def _set_up_sensors(arguments: Mapping[str, str], nodes: dict[str, Parameters]) -> dict[str, str]:
+    """Drop the nodes that a live drive does not need, and return the sensors' remappings."""
+    del nodes["player_node"]
+    if "gaze_topic" not in arguments:
+        del nodes["monitor_node"]
+    return {
+        topics.NAMES[role]: arguments[f"{role}_topic"]
+        for role in topics.CHOOSABLE
+        if f"{role}_topic" in arguments
+    }
+
+
+def _set_up_replay(arguments: Mapping[str, str], nodes: dict[str, Parameters]) -> dict[str, str]:
+    """Set the player's parameters, and return the remapping to its image topic."""
     from driver_gaze_ros.drives.bag_reader import Bag  # slow to import, and only replays need it
 
-    player = values["player_node"]
-    player |= {name: value for name, value in given.items() if name.endswith("_topic")}
-    player.pop("use_sim_time")
-    bag = Bag(Path(given["bag"]).expanduser(), PlayerSettings(**player).chosen_topics)
+    player = nodes["player_node"]
+    player |= {name: value for name, value in arguments.items() if name.endswith("_topic")}
+    settings = _validated_settings("player_node", player)
+    bag = Bag(Path(settings.bag).expanduser(), settings.chosen_topics)
     if "fix" not in bag.topics:
         bag.require("image")
     if "gaze" not in bag.topics:
-        del values["monitor_node"]
-    listeners = {"image": "gaze_node", "fix": "map_node", "gaze": "monitor_node"}
-    player["wait_for"] = ",".join(node for role, node in listeners.items() if role in bag.topics)
-    player["clock"] = any(parameters.get("use_sim_time") for parameters in values.values())
+        del nodes["monitor_node"]
+    subscribers = [node for role, node in _SUBSCRIBER_OF_ROLE.items() if role in bag.topics]
+    player["wait_for"] = ",".join(subscribers)
+    player.pop("use_sim_time", None)  # it is the source of /clock
+    player["clock"] = player.get("clock", False) or _uses_sim_time(nodes)
     return {topics.NAMES["image"]: topics.usual_name("image", bag.types.get("image", ""))}
 
 
-def _node(name: str, parameters: Values, shared: list[str]) -> Process:
+def _uses_sim_time(nodes: Mapping[str, Parameters]) -> bool:
+    return any(parameters.get("use_sim_time") for parameters in nodes.values())
+
+
+def _match_patches_to_model(nodes: dict[str, Parameters]) -> None:
+    """A model that reads map patches needs them drawn as they were in its training."""
+    checkpoint = find_model(nodes["gaze_node"].get("model", GazeSettings.model))
+    if style := read_header(checkpoint).inputs.patch:
+        nodes["map_node"] |= {f"patch_{name}": value for name, value in asdict(style).items()}
+
+
+def _check_map_exists(path: str) -> None:
+    if path and not Path(path).expanduser().is_file():
+        raise MapError(
+            f"There is no map at {path}. Get one with `driver-gaze map fetch`, "
+            "or leave out map:= to run without."
+        )
+
+
+def _node(name: str, remappings: dict[str, str], parameters: Parameters) -> Process:
     command = [sys.executable, "-m", f"driver_gaze_ros.nodes.{name}"]
-    ending = Next.STOP_GRAPH if name == "player_node" else Next.RESTART
-    return Process(
-        name, command, shared + _assignments(parameters), tuning() | SAFE_IMPORTS, ending
-    )
+    on_exit = OnExit.STOP_GRAPH if name == "player_node" else OnExit.RESTART
+    return Process(name, command, remappings, parameters, tuning() | SAFE_IMPORTS, on_exit)
 
 
-def _assignments(parameters: Mapping[str, Any]) -> list[str]:
-    # As JSON, which is YAML too, a path such as "01" or "a: b" stays a string.
-    rules = (
-        f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()
-    )
-    return [part for rule in rules for part in ("-p", rule)]
-
-
-def _rviz(ros_arguments: list[str]) -> Process:
-    if not (rviz := shutil.which("rviz2")):
+def _rviz(remappings: dict[str, str], use_sim_time: bool) -> Process:
+    executable = shutil.which("rviz2")
+    if not executable:
         raise SettingError("rviz:=true needs rviz2. Install ros-$ROS_DISTRO-rviz2 and source ROS.")
-    layout = str(share_dir() / "config" / "driver_gaze.rviz")
-    return Process("rviz2", [rviz, "-d", layout], ros_arguments, tuning(), Next.CARRY_ON)
+    command = [executable, "-d", str(share_dir() / "config" / "driver_gaze.rviz")]
+    parameters = {"use_sim_time": use_sim_time}
+    return Process("rviz2", command, remappings, parameters, tuning(), OnExit.IGNORE)

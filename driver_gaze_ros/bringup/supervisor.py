@@ -6,25 +6,16 @@ import os
 import signal
 import subprocess
 from collections.abc import Sequence
-from importlib.util import find_spec
 from time import monotonic
 
-from driver_gaze_ros.bringup.graph import RESTART_DELAY_S, Next, Process
-from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.bringup.graph import RESTART_DELAY_S, OnExit, Process
+from driver_gaze_ros.nodes.environment import require_ros
 
 logger = logging.getLogger(__name__)
 
-_GRACE_S = 5.0
+_STOP_TIMEOUT_S = 5.0
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
-
-
-def require_ros() -> None:
-    if not find_spec("rclpy"):
-        raise DriverGazeError(
-            "ROS 2 is not available. Source its setup.bash or, on a machine without ROS, "
-            "install this package's `standalone` extra."
-        )
 
 
 class Supervisor:
@@ -44,7 +35,7 @@ class Supervisor:
     def __exit__(self, *exception: object) -> None:
         for child in self.children.values():
             child.terminate()
-        deadline_s = monotonic() + _GRACE_S
+        deadline_s = monotonic() + _STOP_TIMEOUT_S
         for child in self.children.values():
             try:
                 child.wait(max(deadline_s - monotonic(), 0))
@@ -53,19 +44,21 @@ class Supervisor:
                 child.wait()
 
     def poll(self) -> bool:
-        """Restart what has died. False once the graph is over."""
+        """Restart any process that has died. Returns False once the graph should stop."""
         for name, child in list(self.children.items()):
-            if (exit_code := child.poll()) is None:
+            exit_code = child.poll()
+            if exit_code is None:
                 continue
             del self.children[name]
-            after = self._processes[name].after(exit_code)
-            if after is Next.STOP_GRAPH:
+            action = self._processes[name].after_exit(exit_code)
+            if action is OnExit.STOP_GRAPH:
                 self.exit_code = exit_code
                 return False
-            if after is Next.RESTART:
-                logger.warning("%s ended with code %d. Starting it again.", name, exit_code)
+            if action is OnExit.RESTART:
+                logger.warning("%s exited with code %d. Restarting it.", name, exit_code)
                 self._start_at_s[name] = monotonic() + RESTART_DELAY_S
-        for name in [name for name, at_s in self._start_at_s.items() if at_s <= monotonic()]:
+        due = [name for name, at_s in self._start_at_s.items() if at_s <= monotonic()]
+        for name in due:
             del self._start_at_s[name]
             self.children[name] = _start(self._processes[name])
         return True
@@ -76,7 +69,7 @@ def _start(process: Process) -> subprocess.Popen[bytes]:
         [*process.command, "--ros-args", *process.ros_arguments],
         env=os.environ | process.environment,
         stdin=subprocess.DEVNULL,
-        start_new_session=True,  # so that Ctrl-C comes to us alone
-        # Should we be killed outright, the kernel tells the child to stop.
+        start_new_session=True,  # so that Ctrl-C reaches only the supervisor
+        # If the supervisor gets SIGKILL, the kernel sends the child SIGTERM.
         preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
     )

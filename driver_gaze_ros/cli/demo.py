@@ -9,6 +9,8 @@ from driver_gaze_ros.cli import app as shared
 from driver_gaze_ros.cli.app import app, console, progress_bar
 from driver_gaze_ros.core.errors import SettingError
 
+_VIDEO, _SYNTHETIC_BAG = "dashboard.mp4", "synthetic_drive"
+
 
 @app.command()
 def demo(
@@ -25,32 +27,35 @@ def demo(
     force: shared.Force = False,
 ) -> None:
     """Run the live graph on a drive, synthetic by default, and record a dashboard video."""
-    from driver_gaze_ros.bringup.supervisor import require_ros
-    from driver_gaze_ros.core.outputs import staged
+    from driver_gaze_ros.core.outputs import staged_results
     from driver_gaze_ros.networks.catalog import find_model
+    from driver_gaze_ros.nodes.environment import require_ros
 
     require_ros()
-    find_model(model)
+    checkpoint = find_model(model)
     if map_path and not bag:
         raise SettingError(
             "The synthetic drive has its own map. Give --bag too, or leave out --map."
         )
-    video = output / "dashboard.mp4"
-    with staged(video, force=force) as draft:
+    entries = [_VIDEO] if bag else [_VIDEO, _SYNTHETIC_BAG, f"{_SYNTHETIC_BAG}.osm"]
+    inputs = [bag, map_path, checkpoint]
+    with staged_results(output, "demo", entries, force=force, inputs=inputs) as draft:
+        draft.mkdir()
         if not bag:
-            bag, map_path = _generate(output, seed, seconds, force)
-        count = _record(bag, map_path, model, draft)
-    console.print(f"Wrote {video}: {count} frames.")
+            bag, map_path = _generate(draft, seed, seconds)
+        count = _record(bag, map_path, model, draft / _VIDEO)
+    console.print(f"Wrote {output / _VIDEO}: {count} frames.")
 
 
-def _generate(folder: Path, seed: int, seconds: float, force: bool) -> tuple[Path, Path]:
+def _generate(folder: Path, seed: int, seconds: float) -> tuple[Path, Path]:
+    """Write a synthetic drive, and return the paths of its bag and its map."""
     from driver_gaze_ros.drives.generated import write_synthetic
     from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 
-    drive, bag = SyntheticDrive(seed, duration_s=seconds), folder / "synthetic_drive"
+    drive, bag = SyntheticDrive(seed, duration_s=seconds), folder / _SYNTHETIC_BAG
     with progress_bar() as bar:
         task = bar.add_task("Rendering a synthetic drive", total=len(drive.stamps_s))
-        return bag, write_synthetic(drive, bag, force, lambda: bar.advance(task))
+        return bag, write_synthetic(drive, bag, on_frame=lambda: bar.advance(task))
 
 
 def _record(bag_path: Path, map_path: Path | None, model: str, video: Path) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from driver_gaze_ros.cli.app import app
-from driver_gaze_ros.cli.launch import LaunchArguments, by_name
+from driver_gaze_ros.cli.launch import LaunchArguments, parse_launch_arguments
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAULT": "red"}
 
@@ -15,12 +15,12 @@ def doctor(
     arguments: LaunchArguments = None,
     seconds: Annotated[float, typer.Option(min=1, max=60, help="How long to listen.")] = 6.0,
 ) -> None:
-    """Say what is wrong with a set-up, and the mend. Give it the arguments of your launch."""
-    from driver_gaze_ros.bringup.doctor.examine import examine
-    from driver_gaze_ros.bringup.doctor.finding import Level
+    """Say what is wrong with a setup, and how to fix it. Give it the arguments of your launch."""
+    from driver_gaze_ros.bringup.doctor import Level, examine
 
     levels = set()
-    for level, check, text in examine(by_name(arguments), seconds):
+    for level, check, text in examine(parse_launch_arguments(arguments), seconds):
         levels.add(level)
-        typer.echo(f"{typer.style(f'{level.value:7}', _COLOURS[level.value])}{check:15}{text}")
-    raise typer.Exit(int(Level.FAULT in levels))
+        label = typer.style(f"{level.value:7}", _COLOURS[level.value])
+        typer.echo(f"{label}{check:15}{text}")
+    raise typer.Exit(1 if Level.FAULT in levels else 0)

@@ -28,7 +28,7 @@ def launch(
         for name, description in (ARGUMENTS | REPLAY_ARGUMENTS).items():
             typer.echo(f"{name + ':=':18}{description}")
         return
-    graph = Supervisor(describe(by_name(arguments)))
+    graph = Supervisor(describe(parse_launch_arguments(arguments)))
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), graph:
@@ -37,12 +37,13 @@ def launch(
     raise typer.Exit(1 if graph.exit_code else 0)
 
 
-def by_name(arguments: list[str] | None) -> dict[str, str]:
-    return dict(map(_split, arguments or ()))
-
-
-def _split(argument: str) -> tuple[str, str]:
-    name, separator, value = argument.partition(":=")
-    if not separator:
-        raise SettingError(f"Write '{argument}' as name:=value. `launch --show-args` lists them.")
-    return name, value
+def parse_launch_arguments(arguments: list[str] | None) -> dict[str, str]:
+    values = {}
+    for argument in arguments or ():
+        name, separator, value = argument.partition(":=")
+        if not separator:
+            raise SettingError(
+                f"Write '{argument}' as name:=value. `launch --show-args` lists the names."
+            )
+        values[name] = value
+    return values

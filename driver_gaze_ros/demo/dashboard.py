@@ -1,4 +1,4 @@
-"""Drawing the dashboard: the graph's outputs on one 1280×720 picture."""
+"""Drawing the dashboard: the graph's outputs on one 1280×720 image."""
 
 import math
 from collections import deque
@@ -23,7 +23,7 @@ _SALIENCY: Box = (960, 412, 304, 166)
 _PATCH: Box = (960, 612, 96, 96)
 _ROUTE: Box = (1072, 612, 96, 96)
 _SCORE: Box = (176, 652, 768, 56)
-_BACK, _PANEL, _ROAD = (26, 22, 20), (44, 38, 34), (104, 96, 90)
+_BACKGROUND, _PANEL, _ROAD = (26, 22, 20), (44, 38, 34), (104, 96, 90)
 _TEXT, _DIM = (240, 238, 236), (160, 152, 146)
 _BLUE, _ORANGE, _GREEN = (255, 170, 70), (30, 160, 255), (120, 255, 120)
 _RED = (70, 70, 255)
@@ -33,12 +33,12 @@ _GAZE_AWAY = {1: "mirror", 2: "cabin", 3: "blink or saccade", 4: "lost"}
 
 
 @dataclass
-class Monitoring:
-    """The monitor's latest. `attentiveness` is None without a monitor, and NaN when unknown."""
+class MonitorReadings:
+    """The monitor's outputs. `attentiveness` is None without a monitor, and NaN when unknown."""
 
     attentiveness: float | None = None
     alarms: set[str] = field(default_factory=set)
-    missed: list[tuple[float, float]] = field(default_factory=list)  # x / z and y / z
+    missed: list[tuple[float, float]] = field(default_factory=list)  # normalised x, y
 
 
 @dataclass
@@ -50,64 +50,68 @@ class Readings:
     points: Floats | None = None  # rows of x, y, z, u, v, weight
     context: Context | None = None
     gaze: Gaze | None = None
-    gaze_node: dict[str, str] = field(default_factory=dict)  # its diagnostics
-    monitoring: Monitoring = field(default_factory=Monitoring)
+    diagnostics: dict[str, str] = field(default_factory=dict)  # the gaze node's
+    monitor: MonitorReadings = field(default_factory=MonitorReadings)
 
 
 class Dashboard:
     def __init__(self, title: str, road_map: RoadMap | None, *, synthetic: bool) -> None:
         self._road_map, self._synthetic = road_map, synthetic
         self._scores: deque[tuple[float, float, bool]] = deque()  # stamp, score, whether alarmed
-        self._blank = np.full((720, 1280, 3), _BACK, np.uint8)
+        self._blank = np.full((720, 1280, 3), _BACKGROUND, np.uint8)
         for box in (_MAP, _SALIENCY, _PATCH, _ROUTE):
             _area(self._blank, box)[:] = _PANEL
-        _write(self._blank, "driver_gaze_ros", (16, 37), 0.8)
-        _write(self._blank, "where an attentive driver would look", (240, 37), 0.55, _DIM)
+        _put_text(self._blank, "driver_gaze_ros", (16, 37), 0.8)
+        _put_text(self._blank, "where an attentive driver would look", (240, 37), 0.55, _DIM)
         for (left, top, _, _), caption in ((_PATCH, "map patch"), (_ROUTE, "route patch")):
-            _write(self._blank, caption, (left, top - 8), 0.45, _DIM)
-        _write(self._blank, title[:28], (960, 37), 0.6, _ORANGE)
+            _put_text(self._blank, caption, (left, top - 8), 0.45, _DIM)
+        _put_text(self._blank, title[:28], (960, 37), 0.6, _ORANGE)
 
     def draw(self, stamp_s: float, overlay: Pixels, readings: Readings) -> Pixels:
         canvas = self._blank.copy()
-        view = _fit(canvas, _CAMERA, overlay)
+        view = _paste(canvas, _CAMERA, overlay)
         if readings.gaze and readings.camera:
             self._draw_gaze(view, readings.gaze, readings.camera)
         if readings.saliency is not None:
-            _fit(canvas, _SALIENCY, readings.saliency)
-        if context := readings.context:
+            _paste(canvas, _SALIENCY, readings.saliency)
+        context = readings.context
+        if context:
             self._draw_map(_area(canvas, _MAP), context, readings.points)
             for box, patch in ((_PATCH, context.patch), (_ROUTE, context.route_patch)):
                 if patch is not None:
-                    _fit(canvas, box, patch)
-        _write(canvas, "matched pose, road ahead" if context else "no GPS", (968, 74), 0.45, _DIM)
-        _write(canvas, "saliency", (968, 430), 0.45, _DIM)
+                    _paste(canvas, box, patch)
+        _put_text(
+            canvas, "matched pose, road ahead" if context else "no GPS", (968, 74), 0.45, _DIM
+        )
+        _put_text(canvas, "saliency", (968, 430), 0.45, _DIM)
         for column, (label, value) in enumerate(_figures(readings).items()):
-            _write(canvas, label, (16 + 160 * column, 604), 0.48, _DIM)
-            _write(canvas, value, (16 + 160 * column, 636), 0.85)
-        self._draw_score(canvas, stamp_s, readings.monitoring)
-        if readings.monitoring.alarms and readings.camera:
-            _draw_alarms(view, readings.monitoring, readings.camera)
+            _put_text(canvas, label, (16 + 160 * column, 604), 0.48, _DIM)
+            _put_text(canvas, value, (16 + 160 * column, 636), 0.85)
+        self._draw_score(canvas, stamp_s, readings.monitor)
+        if readings.monitor.alarms and readings.camera:
+            _draw_alarms(view, readings.monitor, readings.camera)
         return canvas
 
-    def _draw_score(self, canvas: Pixels, stamp_s: float, monitoring: Monitoring) -> None:
-        if (score := monitoring.attentiveness) is None:
+    def _draw_score(self, canvas: Pixels, stamp_s: float, monitor: MonitorReadings) -> None:
+        score = monitor.attentiveness
+        if score is None:
             return
-        self._scores.append((stamp_s, score, bool(monitoring.alarms)))
+        self._scores.append((stamp_s, score, bool(monitor.alarms)))
         while self._scores[0][0] < stamp_s - _SCORE_SPAN_S:
             self._scores.popleft()
-        _write(canvas, "attentiveness", (16, 668), 0.48, _DIM)
+        _put_text(canvas, "attentiveness", (16, 668), 0.48, _DIM)
         text = "unknown" if math.isnan(score) else f"{score:.2f}"
-        _write(canvas, text, (16, 700), 0.85, _RED if monitoring.alarms else _TEXT)
+        _put_text(canvas, text, (16, 700), 0.85, _RED if monitor.alarms else _TEXT)
         panel = _area(canvas, _SCORE)
         panel[:] = _PANEL
         height, width = panel.shape[:2]
 
-        def point(then_s: float, value: float) -> tuple[int, int]:
-            across = 1 - (stamp_s - then_s) / _SCORE_SPAN_S
+        def point(time_s: float, value: float) -> tuple[int, int]:
+            across = 1 - (stamp_s - time_s) / _SCORE_SPAN_S
             return round(across * (width - 1)), round(3 + (1 - value) * (height - 7))
 
         cv2.line(panel, point(stamp_s - _SCORE_SPAN_S, THRESHOLD), point(stamp_s, THRESHOLD), _ROAD)
-        _write(panel, f"last {_SCORE_SPAN_S:.0f} s", (6, height - 20), 0.4, _DIM)
+        _put_text(panel, f"last {_SCORE_SPAN_S:.0f} s", (6, height - 20), 0.4, _DIM)
         for (from_s, before, _), (to_s, after, alarmed) in pairwise(self._scores):
             if not math.isnan(before + after):
                 ends = point(from_s, before), point(to_s, after)
@@ -120,14 +124,15 @@ class Dashboard:
         elif math.isfinite(gaze.u + gaze.v):
             u, v = rescale(np.array([gaze.u, gaze.v]), camera.size, view.shape[1::-1])
             cv2.drawMarker(view, (round(u), round(v)), _GREEN, cv2.MARKER_CROSS, 18, 2, cv2.LINE_AA)
-        _write(view, f"+ {label}", (12, view.shape[0] - 14), 0.55, _GREEN)
+        _put_text(view, f"+ {label}", (12, view.shape[0] - 14), 0.55, _GREEN)
 
     def _draw_map(self, panel: Pixels, context: Context, points: Floats | None) -> None:
         origin = np.array([panel.shape[1] / 2, panel.shape[0] * 0.78])
 
         def line(forward_left: Floats, colour: Colour, thickness: int) -> None:
-            sixteenths = (16 * (origin - forward_left[:, ::-1] * _MAP_PX_PER_M)).astype(np.int32)
-            cv2.polylines(panel, [sixteenths], False, colour, thickness, cv2.LINE_AA, shift=4)
+            pixels = origin - forward_left[:, ::-1] * _MAP_PX_PER_M
+            fixed_point = (16 * pixels).astype(np.int32)  # four fractional bits
+            cv2.polylines(panel, [fixed_point], False, colour, thickness, cv2.LINE_AA, shift=4)
 
         if self._road_map:
             cos, sin = math.cos(context.yaw_rad), math.sin(context.yaw_rad)
@@ -135,30 +140,32 @@ class Dashboard:
             for road in self._road_map.polylines_near(*here, 140.0):
                 line((road - here) @ np.array([[cos, -sin], [sin, cos]]), _ROAD, 11)
             if not self._synthetic:
-                _write(panel, "(c) OpenStreetMap contributors", (8, panel.shape[0] - 8), 0.4)
+                _put_text(panel, "(c) OpenStreetMap contributors", (8, panel.shape[0] - 8), 0.4)
         if context.on_road:
             line(context.road_ahead, _BLUE, 4)
         for junction in context.junctions:
             line(np.array([junction[:2]] * 2), _TEXT, 7)
-        for x, _, z, *_, weight in points if points is not None else ():
-            line(np.array([[0, 0], [z, -x]]) * (15 + 25 * weight), _ORANGE, 2)
+        if points is not None:
+            for x, _y, z, _u, _v, weight in points:
+                length_m = 15 + 25 * weight
+                line(length_m * np.array([[0, 0], [z, -x]]), _ORANGE, 2)
         arrow = origin + np.array([[0, -11], [8, 9], [0, 4], [-8, 9]])
         cv2.fillPoly(panel, [arrow.astype(np.int32)], _TEXT, cv2.LINE_AA)
 
 
-def _draw_alarms(view: Pixels, monitoring: Monitoring, camera: Camera) -> None:
+def _draw_alarms(view: Pixels, monitor: MonitorReadings, camera: Camera) -> None:
     height, width = view.shape[:2]
     cv2.rectangle(view, (0, 0), (width - 1, height - 1), _RED, 6)
     view[:40] = _RED
-    _write(view, ", ".join(sorted(monitoring.alarms)).upper(), (12, 29), 0.85)
+    _put_text(view, ", ".join(sorted(monitor.alarms)).upper(), (12, 29), 0.85)
     shown = camera.resized((width, height))
-    for right, down in monitoring.missed:
+    for right, down in monitor.missed:
         centre = round(shown.cx + shown.fx * right), round(shown.cy + shown.fy * down)
         cv2.circle(view, centre, width // 20, _RED, 3, cv2.LINE_AA)
 
 
 def _figures(readings: Readings) -> dict[str, str]:
-    context, points, node = readings.context, readings.points, readings.gaze_node
+    context, points, node = readings.context, readings.points, readings.diagnostics
     figures = dict.fromkeys(("speed", "course", "next junction", "attention"), "-")
     if context:
         figures["speed"] = f"{context.speed_mps * 3.6:.0f} km/h"
@@ -167,9 +174,9 @@ def _figures(readings: Readings) -> dict[str, str]:
             figures["next junction"] = f"{context.junctions[0, 2]:.0f} m"
     if points is not None:
         figures["attention"] = f"{math.degrees(math.atan2(points[0, 0], points[0, 2])):+.0f} deg"
-    answering = float(node.get("rate_hz", 0)) > 0
-    figures["frames answered"] = f"{float(node['rate_hz']):.0f} Hz" if answering else "-"
-    figures["gaze node latency"] = f"{node['latency_median_ms']} ms" if answering else "-"
+    is_predicting = float(node.get("rate_hz", 0)) > 0
+    figures["prediction rate"] = f"{float(node['rate_hz']):.0f} Hz" if is_predicting else "-"
+    figures["gaze node latency"] = f"{node['latency_median_ms']} ms" if is_predicting else "-"
     return figures
 
 
@@ -178,18 +185,18 @@ def _area(canvas: Pixels, box: Box) -> Pixels:
     return canvas[top : top + height, left : left + width]
 
 
-def _fit(canvas: Pixels, box: Box, picture: Pixels) -> Pixels:
-    """Paste a picture as large as fits, centred, and give the part of the canvas that it took."""
+def _paste(canvas: Pixels, box: Box, image: Pixels) -> Pixels:
+    """Paste a image as large as fits, centred, and return the part of the canvas that it took."""
     left, top, width, height = box
-    scale = min(width / picture.shape[1], height / picture.shape[0])
-    size = max(round(picture.shape[1] * scale), 1), max(round(picture.shape[0] * scale), 1)
+    scale = min(width / image.shape[1], height / image.shape[0])
+    size = max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
     area = _area(canvas, (left + (width - size[0]) // 2, top + (height - size[1]) // 2, *size))
-    resized = cv2.resize(picture, size)
+    resized = cv2.resize(image, size)
     area[:] = resized if resized.ndim == 3 else cv2.cvtColor(resized, cv2.COLOR_GRAY2BGR)
     return area
 
 
-def _write(
+def _put_text(
     canvas: Pixels, text: str, at: tuple[int, int], scale: float, colour: Colour = _TEXT
 ) -> None:
     cv2.putText(canvas, text, at, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)

@@ -17,16 +17,15 @@ from driver_gaze_ros.core.context import Context
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.core.timing import StampedBuffer
-from driver_gaze_ros.demo.dashboard import Dashboard, Monitoring, Readings
+from driver_gaze_ros.demo.dashboard import Dashboard, MonitorReadings, Readings
 from driver_gaze_ros.drives.video import VideoWriter
 from driver_gaze_ros.inference.preprocessor import CONTEXT_MAX_AGE_S
 from driver_gaze_ros.messages import conversions, names, topics
 from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_gaze
 from driver_gaze_ros.nodes import transport
-from driver_gaze_ros.nodes.context_topics import subscribe_to_context
-from driver_gaze_ros.nodes.runtime import listening
+from driver_gaze_ros.nodes.runtime import temporary_node
 
-_ATTENTION = {
+_ATTENTION_TOPICS = {
     names.OVERLAY: Image,
     names.SALIENCY: Image,
     names.ATTENTION_POINTS: PointCloud2,
@@ -40,23 +39,26 @@ class Recorder:
         self._dashboard, self._video = dashboard, video
         self._contexts: StampedBuffer[Context] = StampedBuffer(2 * CONTEXT_MAX_AGE_S)
         self._gaze: StampedBuffer[Gaze] = StampedBuffer(CONTEXT_MAX_AGE_S)
-        self._gaze_node: dict[str, str] = {}
-        self._monitoring = Monitoring()
-        transport.ExactTimeSynchronizer(node, _ATTENTION, self._on_attention)
-        subscribe_to_context(node, lambda c: self._contexts.add(c.stamp_s, c), patches=True)
+        self._diagnostics: dict[str, str] = {}
+        self._monitor = MonitorReadings()
+        transport.ExactTimeSynchronizer(node, _ATTENTION_TOPICS, self._on_attention)
+        transport.subscribe_to_context(node, self._on_context, patches=True)
         node.create_subscription(PointStamped, topics.NAMES["gaze"], self._on_gaze, 10)
         node.create_subscription(DiagnosticArray, names.DIAGNOSTICS, self._on_diagnostics, 10)
         node.create_subscription(Float32, names.ATTENTIVENESS, self._on_attentiveness, 10)
         node.create_subscription(MarkerArray, names.ALARM_MARKERS, self._on_alarms, 10)
 
+    def _on_context(self, context: Context) -> None:
+        self._contexts.add(context.stamp_s, context)
+
     def _on_attentiveness(self, message: Float32) -> None:
-        self._monitoring.attentiveness = message.data
+        self._monitor.attentiveness = message.data
 
     def _on_alarms(self, message: MarkerArray) -> None:
         shown = [marker for marker in message.markers if marker.action == Marker.ADD]
-        balls = [marker.pose.position for marker in shown if marker.type == Marker.SPHERE]
-        self._monitoring.alarms = {marker.ns for marker in shown}
-        self._monitoring.missed = [(ball.x / ball.z, ball.y / ball.z) for ball in balls]
+        centres = [marker.pose.position for marker in shown if marker.type == Marker.SPHERE]
+        self._monitor.alarms = {marker.ns for marker in shown}
+        self._monitor.missed = [(at.x / at.z, at.y / at.z) for at in centres]
 
     def _on_gaze(self, message: PointStamped) -> None:
         self._gaze.add(stamp_of(message), to_gaze(message, stamp_of(message)))
@@ -64,7 +66,7 @@ class Recorder:
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         for status in message.status:
             if status.name.endswith("/gaze_node"):
-                self._gaze_node = {pair.key: pair.value for pair in status.values}
+                self._diagnostics = {pair.key: pair.value for pair in status.values}
 
     def _on_attention(
         self, overlay: Image, saliency: Image, points: PointCloud2, info: CameraInfo
@@ -76,20 +78,20 @@ class Recorder:
             conversions.cloud_array(points),
             self._contexts.latest(stamp_s, CONTEXT_MAX_AGE_S),
             self._gaze.latest(stamp_s, 0.2),
-            self._gaze_node,
-            self._monitoring,
+            self._diagnostics,
+            self._monitor,
         )
-        picture = self._dashboard.draw(stamp_s, conversions.image_array(overlay), readings)
-        self._video.write(picture, stamp_s)
+        image = self._dashboard.draw(stamp_s, conversions.image_array(overlay), readings)
+        self._video.write(image, stamp_s)
         self.frame_count += 1
 
 
 def record(
     processes: Sequence[Process], dashboard: Dashboard, path: Path, on_count: Callable[[int], None]
 ) -> int:
-    """Run a replay to its end, and give the number of frames recorded."""
+    """Run a replay to its end, and return the number of frames recorded."""
     with (
-        listening("dashboard_recorder") as (node, executor),
+        temporary_node("dashboard_recorder") as (node, executor),
         closing(VideoWriter(path)) as video,
         Supervisor(processes) as graph,
     ):

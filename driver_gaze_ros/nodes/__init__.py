@@ -1,1 +1,1 @@
-"""The ROS 2 nodes and the graph that they form. Nothing else imports rclpy."""
+"""The five ROS 2 nodes, and what they share."""

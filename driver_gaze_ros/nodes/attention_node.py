@@ -1,8 +1,7 @@
-"""The density in; the saliency image, the overlay, attention points and markers out."""
+"""Subscribes to the density, and publishes the saliency image, overlay, points and markers."""
 
-from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from rclpy.node import Node
@@ -21,13 +20,54 @@ from driver_gaze_ros.messages import conversions, names
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.messages.sensors import stamp_of, to_camera
 from driver_gaze_ros.nodes import markers, transport
-from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
-from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health, LatencyMeter, StreamMeter
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import AttentionSettings
 
 POINT_COLUMNS = ("x", "y", "z", "u", "v", "weight")
+_FRAME_BUFFER_BYTES = 48 << 20
+_MIN_BUFFERED_FRAMES = 6
+
+
+class PendingOverlay(NamedTuple):
+    """What is to be drawn, once the frame with this header has arrived too."""
+
+    header: Header
+    density: Floats
+    peaks: Floats
+    glimpses: Floats
+
+
+class FrameBuffer(StampedBuffer[Any]):
+    """Image messages that wait for their densities, in bounded memory.
+
+    The gaze node starts on its newest frame as it publishes a density. So however slow the model,
+    the next density is for a frame that arrived at about the time of the last one or, after a
+    pause, for a recent frame. A full buffer keeps those, and drops the frames between them.
+    """
+
+    def __init__(self, span_s: float) -> None:
+        super().__init__(span_s)
+        self._capacity = _MIN_BUFFERED_FRAMES
+        self._has_overflowed = False
+
+    def add(self, stamp_s: float, item: Any) -> None:
+        super().add(stamp_s, item)
+        self._capacity = max(_FRAME_BUFFER_BYTES // max(len(item.data), 1), _MIN_BUFFERED_FRAMES)
+        if len(self._items) > self._capacity:
+            self._has_overflowed = True
+            recent = self._capacity // 3
+            self._drop(slice(self._capacity - recent, -recent))
+
+    def expect_next_density(self) -> None:
+        """Call when a density has arrived, to make room for the frames that follow it."""
+        if self._has_overflowed:
+            self._has_overflowed = False
+            self._drop(slice(-(self._capacity // 3)))
+
+    def _drop(self, indices: slice) -> None:
+        del self._stamps[indices], self._items[indices]
 
 
 class AttentionNode(Node):
@@ -42,84 +82,91 @@ class AttentionNode(Node):
 
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.images: Sensor | None = None
-        self.frames: StampedBuffer[Any] = StampedBuffer(self.settings.overlay_wait_s)
-        self.awaiting_frame: tuple[Image, Floats, Floats] | None = None
-        self.stamps, self.read = StampFilter(), ImageReader()
+        self.frames = FrameBuffer(self.settings.overlay_wait_s)
+        self.pending: PendingOverlay | None = None
+        self.stamps, self.to_frame = StampFilter(), ImageReader()
         # Only some models send glimpses. They do so first, and rclpy serves in this order too.
-        self.trails: StampedBuffer[Floats] = StampedBuffer(self.settings.overlay_wait_s)
+        self.glimpses: StampedBuffer[Floats] = StampedBuffer(self.settings.overlay_wait_s)
         self.create_subscription(
             PointCloud2, names.GLIMPSES, self.on_glimpses, transport.QUEUE_DEPTH
         )
         transport.ExactTimeSynchronizer(
             self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
         )
-        wall_timer(self, 0.25, self.follow_overlay_readers)
+        wall_timer(self, 0.25, self.follow_overlay_subscribers)
         Diagnostics(self, self.health)
 
     def on_glimpses(self, message: PointCloud2) -> None:
-        self.trails.add(stamp_of(message), conversions.cloud_array(message))
+        self.glimpses.add(stamp_of(message), conversions.cloud_array(message))
 
     def on_density(self, message: Image, info: CameraInfo) -> None:
         arrival_s = monotonic()
-        self.densities.see(stamp_of(message))
+        self.densities.add(stamp_of(message))
         header, density, camera = message.header, conversions.image_array(message), to_camera(info)
         if camera is None:
             return
-        if self.saliency.wanted:
+        if self.saliency.has_subscribers:
             grey = saliency_image(density, at_most(camera.size, self.settings.saliency_width_px))
             self.saliency.publish(conversions.image_message, header, grey, "mono8")
-        if self.images or any(topic.wanted for topic in (self.points, self.markers, self.rays)):
+        needing_peaks = self.overlay, self.points, self.markers, self.rays
+        if any(publisher.has_subscribers for publisher in needing_peaks):
             peaks = find_peaks(
                 density, camera.size, self.settings.max_points, self.settings.min_weight
             )
-            if (trail := self.trails.pop(stamp_of(message))) is None:
-                trail = NO_GLIMPSES
-            self.publish_points(header, peaks, trail, camera)
-            self.awaiting_frame = message, peaks, trail
+            glimpses = self.glimpses.pop(stamp_of(message))
+            if glimpses is None:
+                glimpses = NO_GLIMPSES
+            self.publish_points(header, peaks, glimpses, camera)
+            self.pending = PendingOverlay(header, density, peaks, glimpses)
             self.publish_overlay()
-        self.latency.answered(arrival_s)
+            self.frames.expect_next_density()
+        self.latency.add(arrival_s)
 
-    def publish_points(self, header: Header, peaks: Floats, trail: Floats, camera: Camera) -> None:
+    def publish_points(
+        self, header: Header, peaks: Floats, glimpses: Floats, camera: Camera
+    ) -> None:
         rays = camera.rays(peaks[:, :2])
         self.points.publish(
             conversions.cloud_message, header, POINT_COLUMNS, np.hstack([rays, peaks])
         )
-        path = camera.rays(trail[:, :2]) if len(trail) else np.empty((0, 3))
+        path = camera.rays(glimpses[:, :2]) if len(glimpses) else np.empty((0, 3))
         arrows = header, rays, peaks[:, 2], path, self.settings.ray_length_m
         self.markers.publish(markers.camera_rays, *arrows)
         self.rays.publish(markers.vehicle_rays, *arrows)
 
-    def follow_overlay_readers(self) -> None:
+    def follow_overlay_subscribers(self) -> None:
         """Receiving the camera is this node's largest cost, and only the overlay needs it."""
-        if self.overlay.wanted and not self.images:
+        if self.overlay.has_subscribers and not self.images:
             self.images = Sensor(self, "image", self.on_image, depth=2)
-        elif self.images and not self.overlay.wanted:
+        elif self.images and not self.overlay.has_subscribers:
             self.images.close()
-            self.images, self.frames = None, StampedBuffer(self.settings.overlay_wait_s)
+            self.images = None
+            self.frames = FrameBuffer(self.settings.overlay_wait_s)
 
     def on_image(self, message: Any, stamp_s: float) -> None:
-        if (taken_s := self.stamps.stamp(stamp_of(message), now_s(self))) is not None:
-            self.frames.add(taken_s, message)
+        usable_stamp_s = self.stamps.stamp(stamp_of(message), now_s(self))
+        if usable_stamp_s is not None:
+            self.frames.add(usable_stamp_s, message)
             self.publish_overlay()
 
     def publish_overlay(self) -> None:
         """Draw the newest density on its own frame, whichever of the two came first."""
-        if not self.awaiting_frame:
+        if self.pending is None:
             return
-        density, peaks, trail = self.awaiting_frame
-        # A frame without a stamp of its own reached the gaze node at nearly the same time.
+        header, density, peaks, glimpses = self.pending
+        stamp_s = stamp_of(self.pending)
+        # A frame without a usable stamp reached the gaze node at nearly the same time.
         pop = self.frames.pop_nearest if self.stamps.by_arrival else self.frames.pop
-        if image := pop(stamp_of(density)):
-            self.awaiting_frame = None
-            with suppress(InputError):  # the gaze node reports images that cannot be read
-                frame, width_px = (
-                    self.read(image, stamp_of(density)),
-                    self.settings.overlay_width_px,
-                )
-                picture = overlay_image(
-                    frame, conversions.image_array(density), peaks, width_px, trail
-                )
-                self.overlay.publish(conversions.image_message, density.header, picture, "bgr8")
+        message = pop(stamp_s)
+        if message is None:
+            return
+        self.pending = None
+        try:
+            frame = self.to_frame(message, stamp_s)
+            image = overlay_image(frame, density, peaks, self.settings.overlay_width_px, glimpses)
+        except InputError:
+            return  # the gaze node reports images that cannot be read
+        self.overlay.publish(conversions.image_message, header, image, "bgr8")
 
     def health(self) -> Health:
         health = Health(self.latency.values() | self.densities.values("density"))

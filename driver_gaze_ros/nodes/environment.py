@@ -1,26 +1,37 @@
-"""The environment variables under which the graph runs well, and in private."""
+"""The environment of a node's process: DDS and allocator settings. Importing this needs no ROS."""
 
 import os
 import secrets
 import shutil
+from importlib.util import find_spec
 
+from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.files import share_dir
 
+EXIT_MISCONFIGURED = 78  # EX_CONFIG: a restart would fail the same way
+MIN_SHARED_MEMORY_BYTES = 512 << 20
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-SHARED_MEMORY_NEEDED = 512 << 20
+
+
+def require_ros() -> None:
+    if not find_spec("rclpy"):
+        raise DriverGazeError(
+            "ROS 2 is not available. Source its setup.bash or, on a machine without ROS, "
+            "install this package's `standalone` extra."
+        )
 
 
 def tuning() -> dict[str, str]:
-    """What makes large images fast. Nothing that the user has set is overridden."""
+    """The environment variables that make large images fast, but for any the user has set."""
     variables = {
-        # Or glibc gives each image's memory back to the kernel, and faults it in again.
+        # Otherwise glibc returns each image's memory to the kernel, and page-faults it back.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         # The nodes already share the cores; thread pools would only fight over them.
         "OPENBLAS_NUM_THREADS": "1",
         "OPENCV_FOR_THREADS_NUM": "1",
     }
-    if _profile_suits():
+    if _can_use_profile():
         variables |= dict.fromkeys(_PROFILE_VARIABLES, camera_profile())
     return {name: value for name, value in variables.items() if name not in os.environ}
 
@@ -31,24 +42,27 @@ def camera_profile() -> str:
 
 
 def use_small_segment() -> None:
-    """For a process that sends no camera frames, before it starts ROS. A user's profile stays."""
+    """Switch to our profile with a small shared-memory segment, unless the user has their own.
+
+    For a process that publishes no camera frames. Call it before ROS is initialised.
+    """
     for name in _PROFILE_VARIABLES:
         if os.environ.get(name) == camera_profile():
             os.environ[name] = str(share_dir() / "config" / "fastdds_small.xml")
 
 
-def _profile_suits() -> bool:
+def _can_use_profile() -> bool:
     return (
         not any(name in os.environ for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"))
         # The profile's UDP transport would reach past this machine despite that setting.
         and os.environ.get("ROS_LOCALHOST_ONLY") != "1"
-        and shutil.disk_usage("/dev/shm").free >= SHARED_MEMORY_NEEDED
+        and shutil.disk_usage("/dev/shm").free >= MIN_SHARED_MEMORY_BYTES
     )
 
 
 def isolate() -> None:
     """Put this process and its children on a ROS domain of their own, on this machine only, so
-    that made-up sensor data never reaches a vehicle."""
+    that synthetic sensor data never reaches a vehicle."""
     taken = {0, int(os.environ.get("ROS_DOMAIN_ID") or 0)}
     os.environ["ROS_DOMAIN_ID"] = str(secrets.choice(sorted(set(range(20, 100)) - taken)))
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -57,6 +71,3 @@ def isolate() -> None:
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI", *_PROFILE_VARIABLES):
         os.environ.pop(name, None)
     os.environ.update(tuning())
-
-
-EXIT_MISCONFIGURED = 78  # EX_CONFIG: starting again would fail the same way

@@ -18,13 +18,11 @@ from driver_gaze_ros.messages import names
 from driver_gaze_ros.messages.conversions import cloud_message, image_message, time_message
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.messages.sensors import camera_fields, stamp_of, to_camera
-from driver_gaze_ros.nodes.context_topics import subscribe_to_context
-from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
-from driver_gaze_ros.nodes.meters import LatencyMeter
-from driver_gaze_ros.nodes.runtime import declare, now_s, run
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health, LatencyMeter
+from driver_gaze_ros.nodes.runtime import declare, now_s, reject_invalid_transitions, run
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import GazeSettings
-from driver_gaze_ros.nodes.transport import QUEUE_DEPTH, ExactTimeSynchronizer
+from driver_gaze_ros.nodes.transport import QUEUE_DEPTH, ExactTimeSynchronizer, subscribe_to_context
 
 
 class Job(NamedTuple):
@@ -47,6 +45,7 @@ class GazeNode(LifecycleNode):
         self.active = False
         self.failure: Exception | None = None
         Diagnostics(self, self.health)
+        reject_invalid_transitions(self)
         if self.settings.autostart:
             self.trigger_configure()
             self.trigger_activate()
@@ -73,8 +72,8 @@ class GazeNode(LifecycleNode):
         self.image_error = self.model_error = ""
         self.unreadable = 0
 
-        self.subscribers: list[Sensor | ExactTimeSynchronizer] = []
-        self.subscribers.append(Sensor(self, "camera_info", self.on_camera_info))
+        self.calibrations = Sensor(self, "camera_info", self.on_camera_info)
+        self.subscribers: list[Sensor | ExactTimeSynchronizer] = [self.calibrations]
         if inputs.needs_context:
             patches = inputs.patch is not None
             self.subscribers.append(subscribe_to_context(self, self.on_context, patches=patches))
@@ -122,7 +121,7 @@ class GazeNode(LifecycleNode):
             return
         self.model_error = ""
         self.publish(job.header, prediction)
-        self.latency.answered(job.received_s)
+        self.latency.add(job.received_s)
 
     def publish(self, header: Header, prediction: Prediction) -> None:
         if len(prediction.glimpses):
@@ -135,10 +134,10 @@ class GazeNode(LifecycleNode):
             return Health(errors=[str(self.failure)] if self.failure else [], waiting="Not active.")
         health = Health(self.diagnostic_values())
         if self.images.meter.stale:
-            health.errors.append(self.images.silence())
+            health.errors.append(self.images.why_silent())
         elif error := self.image_error or self.model_error:
             health.errors.append(error)
-        elif not (self.latest and self.latency.answers.count):
+        elif not (self.latest and self.latency.outputs.count):
             health.waiting = "Waiting for the first frame."
         else:
             health.warnings = [fault.message for fault in self.latest.faults]
@@ -147,6 +146,7 @@ class GazeNode(LifecycleNode):
             if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
                 health.warnings.append("Predictions take longer than latency_budget_ms.")
             health.warnings += self.predictor.backend.passed_over
+        health.warnings += self.images.warnings + self.calibrations.warnings
         return health
 
     def diagnostic_values(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from driver_gaze_ros.core.context import Context, Floats
 from driver_gaze_ros.messages import names
 from driver_gaze_ros.messages.conversions import time_message
 from driver_gaze_ros.monitor.state import Alarm
-from driver_gaze_ros.nodes.context_topics import yaw_quaternion
+from driver_gaze_ros.nodes.transport import yaw_quaternion
 from driver_gaze_ros.streets.road_map import RoadMap
 
 _ROADS_RADIUS_M = 250.0
@@ -23,7 +23,7 @@ _CAMERA_HEIGHT_M = 1.4
 _WHITE, _GREY, _ORANGE = (1.0, 1.0, 1.0), (0.55, 0.57, 0.6), (1.0, 0.6, 0.1)
 _CYAN, _RED = (0.0, 0.9, 1.0), (1.0, 0.2, 0.2)
 _ALARM_DISTANCE_M = 30.0
-_ABOVE_THE_ROAD = np.array([0.0, -0.2, 1.0])
+_RAY_ABOVE_THE_ROAD = np.array([0.0, -0.2, 1.0])
 
 
 class RoadMarkers:
@@ -34,16 +34,17 @@ class RoadMarkers:
         self._centre = (math.inf, math.inf)
         self._points: list[Point] = []
 
-    def at(self, context: Context) -> MarkerArray:
-        # Making points is slow, so they are kept for a while and only the marker's pose moves.
+    def around(self, context: Context) -> MarkerArray:
+        # Building Point messages is slow, so they are reused and only the marker's pose moves.
         if math.dist(self._centre, (context.east_m, context.north_m)) > _ROADS_RADIUS_M / 5:
-            self._gather((context.east_m, context.north_m))
+            self._load_points((context.east_m, context.north_m))
         header = Header(stamp=time_message(context.stamp_s), frame_id=names.VEHICLE_FRAME)
         roads = _marker(header, "roads", Marker.LINE_LIST, (3.0, 0.0, 0.0), _GREY)
         roads.points = self._points
-        offset = complex(self._centre[0] - context.east_m, self._centre[1] - context.north_m)
-        offset *= complex(math.cos(context.yaw_rad), -math.sin(context.yaw_rad))
-        roads.pose.position = Point(x=offset.real, y=offset.imag, z=-1.6)
+        east_m, north_m = self._centre[0] - context.east_m, self._centre[1] - context.north_m
+        cos, sin = math.cos(context.yaw_rad), math.sin(context.yaw_rad)
+        forward_m, left_m = cos * east_m + sin * north_m, cos * north_m - sin * east_m
+        roads.pose.position = Point(x=forward_m, y=left_m, z=-1.6)
         roads.pose.orientation = yaw_quaternion(-context.yaw_rad)
         vehicle = _marker(header, "vehicle", Marker.CUBE, (4.4, 1.8, 1.4), _WHITE)
         credit = _marker(header, "credit", Marker.TEXT_VIEW_FACING, (0.0, 0.0, 1.2), _WHITE)
@@ -51,56 +52,56 @@ class RoadMarkers:
         credit.pose.position.x = -10.0
         return MarkerArray(markers=[roads, vehicle, credit])
 
-    def _gather(self, centre: tuple[float, float]) -> None:
+    def _load_points(self, centre: tuple[float, float]) -> None:
         self._centre = centre
-        lines = self._road_map.polylines_near(*centre, _ROADS_RADIUS_M)
-        ends = (
-            end for line in lines for pair in pairwise((line - centre).tolist()) for end in pair
-        )
-        self._points = [Point(x=x, y=y) for x, y in ends]
+        self._points = []
+        for line in self._road_map.polylines_near(*centre, _ROADS_RADIUS_M):
+            for segment in pairwise((line - centre).tolist()):
+                self._points += [Point(x=x, y=y) for x, y in segment]
 
 
 def camera_rays(
-    header: Header, rays: Floats, weights: Floats, trail: Floats, length_m: float
+    header: Header, rays: Floats, weights: Floats, glimpses: Floats, length_m: float
 ) -> MarkerArray:
     """Arrows along `rays` (N, 3) in the camera's optical frame, thicker for more attention.
 
-    `trail` (M, 3) holds the rays of Reinforced Attention's glimpses and point, if there are any.
+    `glimpses` (M, 3) holds the rays of Reinforced Attention's glimpses and point, if there are any.
     """
-    return _attention(header, np.zeros(3), length_m * rays, weights, length_m * trail)
+    return _attention(header, np.zeros(3), length_m * rays, weights, length_m * glimpses)
 
 
 def vehicle_rays(
-    header: Header, rays: Floats, weights: Floats, trail: Floats, length_m: float
+    header: Header, rays: Floats, weights: Floats, glimpses: Floats, length_m: float
 ) -> MarkerArray:
-    """The same in the vehicle's frame, taking the camera to be level and to face forward."""
+    """The same in the vehicle's frame, assuming that the camera is level and faces forward."""
     header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
-    eye, ends, path = (_in_vehicle(length_m * each) for each in (np.zeros(3), rays, trail))
-    return _attention(header, eye, ends, weights, path)
+    start, ends = _to_vehicle_frame(np.zeros(3)), _to_vehicle_frame(length_m * rays)
+    return _attention(header, start, ends, weights, _to_vehicle_frame(length_m * glimpses))
 
 
 def camera_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
-    """Each alarm's kind as text, and a ball on a missed region, in the optical frame."""
+    """Each alarm's kind as text, and a sphere on a missed region, in the optical frame."""
     return _alarms(header, alarms, camera, lambda point: point)
 
 
 def vehicle_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
     header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
-    return _alarms(header, alarms, camera, _in_vehicle)
+    return _alarms(header, alarms, camera, _to_vehicle_frame)
 
 
-def _in_vehicle(optical: Floats) -> Floats:
+def _to_vehicle_frame(optical: Floats) -> Floats:
+    """Points (..., 3) from right, down, forward to forward, left, up."""
     return optical[..., [2, 0, 1]] * (1, -1, -1) + (0.0, 0.0, _CAMERA_HEIGHT_M)
 
 
 def _alarms(
-    header: Header, alarms: Sequence[Alarm], camera: Camera, place: Callable[[Floats], Floats]
+    header: Header, alarms: Sequence[Alarm], camera: Camera, transform: Callable[[Floats], Floats]
 ) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
 
     def add(alarm: Alarm, shape: int, ray: Floats, text: str = "") -> None:
         marker = _marker(header, alarm.kind, shape, (2.5, 2.5, 2.5), _RED)
-        x, y, z = place(_ALARM_DISTANCE_M * ray).tolist()
+        x, y, z = transform(_ALARM_DISTANCE_M * ray).tolist()
         marker.id, marker.text, marker.pose.position = len(markers), text, Point(x=x, y=y, z=z)
         markers.append(marker)
 
@@ -110,12 +111,12 @@ def _alarms(
             add(alarm, Marker.SPHERE, ray)
             add(alarm, Marker.TEXT_VIEW_FACING, ray - (0.0, 0.1, 0.0), alarm.kind)
         else:
-            add(alarm, Marker.TEXT_VIEW_FACING, _ABOVE_THE_ROAD, alarm.kind)
+            add(alarm, Marker.TEXT_VIEW_FACING, _RAY_ABOVE_THE_ROAD, alarm.kind)
     return MarkerArray(markers=markers)
 
 
 def _attention(
-    header: Header, start: Floats, ends: Floats, weights: Floats, trail: Floats
+    header: Header, start: Floats, ends: Floats, weights: Floats, glimpses: Floats
 ) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for rank, (end, weight) in enumerate(zip(ends, weights.tolist(), strict=True)):
@@ -124,10 +125,11 @@ def _attention(
         arrow.id = rank
         arrow.points = [Point(x=x, y=y, z=z) for x, y, z in (start.tolist(), end.tolist())]
         markers.append(arrow)
-    if len(trail):
+    if len(glimpses):
         path = _marker(header, "glimpses", Marker.LINE_STRIP, (0.15, 0.0, 0.0), _CYAN)
         point = _marker(header, "reinforced_attention", Marker.SPHERE, (1.2, 1.2, 1.2), _CYAN)
-        *path.points, point.pose.position = (Point(x=x, y=y, z=z) for x, y, z in trail.tolist())
+        positions = [Point(x=x, y=y, z=z) for x, y, z in glimpses.tolist()]
+        path.points, point.pose.position = positions[:-1], positions[-1]
         markers += [path, point]
     return MarkerArray(markers=markers)
 

@@ -1,4 +1,4 @@
-"""The density and measured gaze in; attentiveness and alarms out."""
+"""Subscribes to the density and the measured gaze, and publishes attentiveness and alarms."""
 
 import math
 from time import monotonic
@@ -14,13 +14,12 @@ from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_gaze
 from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.nodes import markers, transport
-from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health
-from driver_gaze_ros.nodes.meters import LatencyMeter, StreamMeter
+from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health, LatencyMeter, StreamMeter
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import MonitorSettings
 
-_GAZE_DEPTH = 200  # every sample counts, and trackers are fast
+_GAZE_DEPTH = 200  # every sample counts, and eye trackers are fast
 
 
 class MonitorNode(Node):
@@ -32,36 +31,38 @@ class MonitorNode(Node):
         self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, transport.QUEUE_DEPTH)
         self.markers = transport.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
         self.map_markers = transport.LazyPublisher(self, MarkerArray, names.MAP_ALARM_MARKERS)
-        self.tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
+        self.eye_tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
         transport.ExactTimeSynchronizer(
             self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
         )
-        wall_timer(self, 0.25, self.follow_silence)
+        wall_timer(self, 0.25, self.publish_unknown_if_stale)
         self.diagnostics = Diagnostics(self, self.health)
 
     def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
         self.monitor.add_gaze(to_gaze(message, stamp_of(message)), now_s(self))
 
     def on_density(self, message: Image, info: CameraInfo) -> None:
-        if (camera := to_camera(info)) is None:
+        camera = to_camera(info)
+        if camera is None:
             return
         arrival_s, stamp_s = monotonic(), stamp_of(message)
-        self.densities.see(stamp_s)
+        self.densities.add(stamp_s)
         state = self.monitor.update(stamp_s, conversions.image_array(message), camera, now_s(self))
         self.markers.publish(markers.camera_alarms, message.header, state.alarms, camera)
         self.map_markers.publish(markers.vehicle_alarms, message.header, state.alarms, camera)
-        self.latency.answered(arrival_s)
+        self.latency.add(arrival_s)
         self.publish(state)
 
-    def follow_silence(self) -> None:
+    def publish_unknown_if_stale(self) -> None:
         if self.densities.stale:
             self.publish(MonitorState(self.state.stamp_s))
 
     def publish(self, state: MonitorState) -> None:
-        before, self.state = self.state, state
+        previous = self.state
+        self.state = state
         score = state.attentiveness
         self.scores.publish(Float32(data=math.nan if score is None else score))
-        if [alarm.kind for alarm in state.alarms] != [alarm.kind for alarm in before.alarms]:
+        if [alarm.kind for alarm in state.alarms] != [alarm.kind for alarm in previous.alarms]:
             self.diagnostics.report()  # an alarm cannot wait for the next second
 
     def health(self) -> Health:
@@ -69,19 +70,20 @@ class MonitorNode(Node):
         health = Health(
             self.latency.values()
             | self.densities.values("density")
-            | self.tracker.meter.values("gaze")
+            | self.eye_tracker.meter.values("gaze")
             | {"attentiveness": "unknown" if score is None else f"{score:.2f}"}
             | {"clock_offset_s": self.monitor.clock_offset_s}
         )
-        health.warnings += dict.fromkeys(f"Alarm: {alarm.kind}." for alarm in alarms)
+        health.warnings = [f"Alarm: {alarm.kind}." for alarm in alarms]
         if self.densities.stale or not self.densities.count:
             health.waiting = "Attentiveness is unknown: no fresh density from the gaze node."
-        elif self.tracker.meter.stale:
-            health.warnings.append(f"Attentiveness is unknown. {self.tracker.silence()}")
+        elif self.eye_tracker.meter.stale:
+            health.warnings += ["Attentiveness is unknown.", self.eye_tracker.why_silent()]
         elif self.state.faults:
             health.warnings += [fault.message for fault in self.state.faults]
         elif score is None:
             health.waiting = "Attentiveness is unknown: the tracker does not see the eyes."
+        health.warnings += self.eye_tracker.warnings
         return health
 
 

@@ -1,121 +1,169 @@
-"""Subscribing to somebody else's sensor, whatever type and reliability it offers."""
+"""Subscribing to a sensor's topic with the type and QoS that its publishers offer."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
+from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from driver_gaze_ros.messages import topics
 from driver_gaze_ros.messages.cdr import read_image
 from driver_gaze_ros.messages.sensors import stamp_of
-from driver_gaze_ros.nodes.meters import StreamMeter
+from driver_gaze_ros.nodes.diagnostics import StreamMeter
 from driver_gaze_ros.nodes.runtime import now_s, wall_timer
 
-# Stock Fast DDS loses parts of a raw frame and sends them again. With a shorter queue, the next
-# frame pushes out the one that waits for them.
-_REPAIR_DEPTH = 5
+_POLL_PERIOD_S = 0.5
+# Fast DDS with default settings loses fragments of a raw frame and resends them. With a shorter
+# queue, the next frame pushes out the one that is waiting for them.
+_MIN_RAW_IMAGE_DEPTH = 5
 
 
 def message_class(type_name: str) -> Any:
+    """The class for a name such as sensor_msgs/msg/Image."""
     package, _, name = type_name.rpartition("/")
     return getattr(import_module(package.replace("/", ".")), name)
 
 
-def image_topic(node: Node) -> str:
-    return node.resolve_topic_name(topics.NAMES["image"])
+def full_node_name(endpoint: TopicEndpointInfo) -> str:
+    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
+
+
+class _Offer(NamedTuple):
+    type_name: str
+    reliability: ReliabilityPolicy
+    durability: DurabilityPolicy
 
 
 class Sensor:
     """Calls back with each message and its stamp (the node's time, if the driver gave none).
 
-    Best effort loses most large images, while a reliable subscriber hears nothing from a
+    Best effort loses most large images, while a reliable subscriber receives nothing from a
     best-effort publisher. So this watches the publishers, and is reliable whenever they all are.
-    An image comes as `read_image` gives it.
+    An image comes as `read_image` returns it. `warnings` says what is wrong with the publishers.
     """
 
     def __init__(
         self, node: Node, role: str, callback: Callable[[Any, float], None], depth: int = 1
     ) -> None:
         self.meter = StreamMeter()
+        self.warnings: list[str] = []
         self._node, self._role, self._callback, self._depth = node, role, callback, depth
         self._name = topics.NAMES[role]
         if role == "camera_info":
-            self._name = topics.camera_info_beside(image_topic(node))
+            self._name = topics.camera_info_beside(node.resolve_topic_name(topics.NAMES["image"]))
         self.topic = node.resolve_topic_name(self._name)
-        self._offer: tuple[str, ReliabilityPolicy, DurabilityPolicy] | None = None
+        self._offer: _Offer | None = None
         self._subscription: Subscription | None = None
-        self._timer = wall_timer(node, 0.5, self._follow_publishers)
+        self._timer = wall_timer(node, _POLL_PERIOD_S, self._follow_publishers)
         self._follow_publishers()
+
+    @property
+    def is_remapped(self) -> bool:
+        """Whether the user has named a topic for this sensor."""
+        return self.topic != self._node.resolve_topic_name(self._name, only_expand=True)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
         self._unsubscribe()
 
-    def silence(self) -> str:
-        """Why nothing arrives, and the mend."""
+    def why_silent(self) -> str:
+        """Why nothing arrives, and the fix."""
+        if not self._subscription:
+            return self.warnings[0]
         published = {
             name: types[0]
             for name, types in self._node.get_topic_names_and_types()
             if self._node.count_publishers(name)
         }
-        others = topics.candidates(self._role, published)
-        if self.topic in others:
+        candidates = topics.candidates(self._role, published)
+        if self.topic in published:
             return f"{self.topic} has a publisher, but nothing arrives. Check its driver."
-        seen = f" Publishing now: {', '.join(others)}." if others else ""
+        others = f" Publishing now: {', '.join(candidates)}." if candidates else ""
         return (
             f"Nothing publishes {self._role} messages on {self.topic}. Start the driver, or name "
-            f"its topic with {self._role}_topic:=.{seen}"
+            f"its topic with {self._role}_topic:=.{others}"
         )
 
     def _follow_publishers(self) -> None:
-        types = topics.TYPES[self._role]
         publishers = self._node.get_publishers_info_by_topic(self.topic)
-        publishers = [publisher for publisher in publishers if publisher.topic_type in types]
-        if not publishers and self._offer:
-            return
-        expected = types[-1] if self.topic.endswith(topics.COMPRESSED) else types[0]
-        reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
-        # A calibration may be sent once and kept for latecomers. Any other old message is stale.
-        kept = {p.qos_profile.durability for p in publishers} == {DurabilityPolicy.TRANSIENT_LOCAL}
-        latched = kept and self._role == "camera_info"
-        offer = (
-            publishers[0].topic_type if publishers else expected,
+        usable = [each for each in publishers if each.topic_type in topics.TYPES[self._role]]
+        wrong_types = {each.topic_type for each in publishers} - set(topics.TYPES[self._role])
+        self.warnings = [self._wrong_type_warning(name) for name in sorted(wrong_types)]
+        if len(usable) > 1:
+            self.warnings.append(self._several_publishers_warning(usable))
+
+        if publishers and not usable:
+            # Subscribing would give the topic a second type, and `ros2 bag record` skips those.
+            self._unsubscribe()
+        elif usable or not self._subscription:
+            offer = self._best_offer(usable)
+            if offer != self._offer:
+                self._subscribe(offer)
+
+    def _wrong_type_warning(self, type_name: str) -> str:
+        expected = " or ".join(topics.TYPES[self._role])
+        warning = f"{self.topic} is published as {type_name}, not as {expected}."
+        if self._role in topics.CHOOSABLE:
+            warning += f" Name another topic with {self._role}_topic:=."
+        return warning
+
+    def _several_publishers_warning(self, publishers: list[TopicEndpointInfo]) -> str:
+        nodes = ", ".join(sorted(full_node_name(publisher) for publisher in publishers))
+        return (
+            f"{self.topic} has {len(publishers)} publishers ({nodes}), whose messages are mixed. "
+            "Stop or remap all but one."
+        )
+
+    def _best_offer(self, publishers: list[TopicEndpointInfo]) -> _Offer:
+        """With no publisher yet, this is the likeliest, so that its first message is not missed."""
+        if publishers:
+            type_name = min(publisher.topic_type for publisher in publishers)
+        elif self._role == "image" and self.topic.endswith(topics.COMPRESSED):
+            type_name = topics.COMPRESSED_IMAGE
+        else:
+            type_name = topics.TYPES[self._role][0]
+        profiles = [publisher.qos_profile for publisher in publishers]
+        reliable = all(profile.reliability == ReliabilityPolicy.RELIABLE for profile in profiles)
+        # A calibration may be published once, latched. Any other sensor's old message is stale.
+        durabilities = {profile.durability for profile in profiles}
+        latched = self._role == "camera_info" and durabilities == {DurabilityPolicy.TRANSIENT_LOCAL}
+        return _Offer(
+            type_name,
             ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        if offer != self._offer:
-            self._subscribe(*offer)
-            self._offer = offer
 
-    def _subscribe(
-        self, type_name: str, reliability: ReliabilityPolicy, durability: DurabilityPolicy
-    ) -> None:
+    def _subscribe(self, offer: _Offer) -> None:
         self._unsubscribe()
-        raw, depth = self._role == "image", self._depth
-        if type_name == topics.IMAGE and reliability == ReliabilityPolicy.RELIABLE:
-            depth = max(depth, _REPAIR_DEPTH)
+        depth = self._depth
+        if offer.type_name == topics.IMAGE and offer.reliability == ReliabilityPolicy.RELIABLE:
+            depth = max(depth, _MIN_RAW_IMAGE_DEPTH)
+        is_image = self._role == "image"
+        self._offer = offer
         self._subscription = self._node.create_subscription(
-            message_class(type_name),
+            message_class(offer.type_name),
             self._name,
-            (lambda data: self._receive_image(data, type_name)) if raw else self._receive,
-            QoSProfile(depth=depth, reliability=reliability, durability=durability),
-            raw=raw,
-            # A mismatch is mended within a moment, so rclpy's warning of it would mislead.
+            partial(self._on_serialised_image, offer.type_name) if is_image else self._on_message,
+            QoSProfile(depth=depth, reliability=offer.reliability, durability=offer.durability),
+            raw=is_image,
+            # A QoS mismatch is fixed at the next poll, so rclpy's warning about it would mislead.
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )
 
     def _unsubscribe(self) -> None:
         if self._subscription:
             self._node.destroy_subscription(self._subscription)
+        self._subscription = self._offer = None
 
-    def _receive_image(self, serialised: bytes, type_name: str) -> None:
-        if message := read_image(serialised, type_name):
-            self._receive(message)
+    def _on_serialised_image(self, type_name: str, data: bytes) -> None:
+        if message := read_image(data, type_name):
+            self._on_message(message)
 
-    def _receive(self, message: Any) -> None:
+    def _on_message(self, message: Any) -> None:
         stamp_s = stamp_of(message) or now_s(self._node)
-        self.meter.see(stamp_s)
+        self.meter.add(stamp_s)
         self._callback(message, stamp_s)

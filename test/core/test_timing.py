@@ -9,7 +9,7 @@ from driver_gaze_ros.core.timing import ClockOffset, FixClock, StampFilter
 from driver_gaze_ros.core.workers import LatestOnlyWorker
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.header import Inputs
-from driver_gaze_ros.nodes.meters import StreamMeter
+from driver_gaze_ros.nodes.diagnostics import StreamMeter
 
 
 def frame(stamp_s, value=0):
@@ -140,7 +140,7 @@ def test_a_short_loop_is_not_erratic():
 def test_a_late_frame_does_not_count_as_more_than_the_gap_that_it_left():
     meter = StreamMeter()
     for index in (0, 1, 2, 3, 4, 5, 5, 6, 7, 3, 8, 11):
-        meter.see(100 + index / 25)
+        meter.add(100 + index / 25)
     assert meter.dropped == 2
 
 

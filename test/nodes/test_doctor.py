@@ -1,5 +1,6 @@
-"""The doctor's judgements on plain values, and the command beside a vehicle that has faults."""
+"""The doctor's checks on plain values, and the command beside a vehicle that has faults."""
 
+import os
 import subprocess
 import time
 from types import SimpleNamespace
@@ -8,19 +9,17 @@ import numpy as np
 import pytest
 from streets.simulation import World, grid, travel
 
-from driver_gaze_ros.bringup import supervisor
-from driver_gaze_ros.bringup.doctor import machine, sensors
-from driver_gaze_ros.bringup.doctor.examine import examine
-from driver_gaze_ros.bringup.doctor.finding import Finding, Level
-from driver_gaze_ros.bringup.doctor.heard import Endpoint, Link, Stream
-from driver_gaze_ros.bringup.doctor.machine import TorchView
+from driver_gaze_ros.bringup import doctor
+from driver_gaze_ros.bringup.doctor import Finding, Level, TorchInfo
+from driver_gaze_ros.bringup.survey import Endpoint, Endpoints, Stream
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Velocity
+from driver_gaze_ros.nodes import environment
 
 OK, NOTE, FAULT = Level
 
 
-def check(findings, level, words):
+def assert_finding(findings, level, words):
     (finding,) = [findings] if isinstance(findings, Finding) else findings
     assert finding.level is level
     assert words in finding.text
@@ -28,56 +27,57 @@ def check(findings, level, words):
 
 def stream(rate_hz, ahead_s=0.0, every=1, **fields):
     times_s = [(t, 100 + t + ahead_s) for t in np.arange(0, 4, 1 / rate_hz)[::every]]
-    return Stream("/topic", times_s, published=True, **fields)
+    return Stream("/topic", times_s, has_publisher=True, **fields)
 
 
 @pytest.mark.parametrize(("free_mb", "level"), [(64, FAULT), (512, OK)])
 def test_shared_memory(free_mb, level):
-    check(machine.judge_shared_memory(free_mb << 20), level, f"{free_mb} MB free")
+    assert_finding(doctor.check_shared_memory(free_mb << 20), level, f"{free_mb} MB free")
 
 
 @pytest.mark.parametrize(
     ("device", "torch", "level", "words"),
     [
         ("auto", None, OK, "no NVIDIA GPU"),
-        ("auto", TorchView("2.8", "12.6", ["Orin"]), OK, "sees Orin"),
-        ("cuda:1", TorchView("2.8", "12.6", ["Orin"]), FAULT, "no cuda:1"),
-        ("auto", TorchView("2.8+cpu", None, []), FAULT, "without CUDA"),
-        ("cuda", TorchView("2.8", "12.6", []), FAULT, "CUDA 12.6 or later"),
+        ("auto", TorchInfo("2.8", "12.6", ["Orin"]), OK, "sees Orin"),
+        ("cuda:1", TorchInfo("2.8", "12.6", ["Orin"]), FAULT, "no cuda:1"),
+        ("auto", TorchInfo("2.8+cpu", None, []), FAULT, "without CUDA"),
+        ("cuda", TorchInfo("2.8", "12.6", []), FAULT, "CUDA 12.6 or later"),
     ],
 )
 def test_gpu(device, torch, level, words):
-    check(machine.judge_gpu(device, torch), level, words)
+    assert_finding(doctor.check_gpu(device, torch), level, words)
 
 
-@pytest.mark.parametrize(("kind", "fitted"), [("0x030200", True), ("0x040300", False)])
-def test_a_gpu_is_found_without_its_driver(tmp_path, kind, fitted):
-    (card := tmp_path / "sys/bus/pci/devices/0000:01:00.0").mkdir(parents=True)
+@pytest.mark.parametrize(("kind", "installed"), [("0x030200", True), ("0x040300", False)])
+def test_a_gpu_is_found_without_its_driver(tmp_path, kind, installed):
+    card = tmp_path / "sys/bus/pci/devices/0000:01:00.0"
+    card.mkdir(parents=True)
     (card / "vendor").write_text("0x10de\n")
     (card / "class").write_text(kind)
-    assert machine.has_nvidia_gpu(tmp_path) is fitted
+    assert doctor.has_nvidia_gpu(tmp_path) is installed
 
 
 @pytest.mark.parametrize(
-    ("needed", "published", "level"),
+    ("required", "published", "level"),
     [(True, False, FAULT), (False, True, FAULT), (False, False, NOTE)],
 )
-def test_a_silent_topic(needed, published, level):
-    silent = Stream("/gps/fix", published=published, silence="Why.")
-    check(sensors.judge_topic("fix", silent, needed), level, "Why.")
+def test_a_silent_topic(required, published, level):
+    silent = Stream("/gps/fix", has_publisher=published, why_silent="Why.")
+    assert_finding(doctor.check_topic("fix", silent, required), level, "Why.")
 
 
 @pytest.mark.parametrize(
     ("offered", "asked", "level", "words"),
     [
         ((True, True), (False, False), OK, "No subscriber"),
-        ((False, False), (True, False), FAULT, "/rviz hears nothing from /cam on /image"),
+        ((False, False), (True, False), FAULT, "/rviz receives nothing from /cam on /image"),
         ((True, False), (True, True), FAULT, "Subscribe volatile"),
     ],
 )
 def test_qos(offered, asked, level, words):
-    link = Link([Endpoint("/cam", *offered)], [Endpoint("/rviz", *asked)])
-    check(sensors.judge_qos({"/image": link}), level, words)
+    endpoints = Endpoints([Endpoint("/cam", *offered)], [Endpoint("/rviz", *asked)])
+    assert_finding(doctor.check_qos({"/image": endpoints}), level, words)
 
 
 @pytest.mark.parametrize(
@@ -88,11 +88,11 @@ def test_qos(offered, asked, level, words):
         (stream(25, dropped=30), Stream(""), 6e6, FAULT, "fastdds.xml"),
         (stream(25, dropped=30), Stream(""), 1e5, FAULT, "network"),
         (stream(25, every=5), stream(25), 6e6, FAULT, "20 of 100"),
-        (Stream("", published=True), stream(25), 0, FAULT, "no image does"),
+        (Stream("", has_publisher=True), stream(25), 0, FAULT, "no image does"),
     ],
 )
 def test_losses(images, infos, image_bytes, level, words):
-    check(sensors.judge_losses(images, infos, image_bytes), level, words)
+    assert_finding(doctor.check_losses(images, infos, image_bytes), level, words)
 
 
 def grey(pixels, encoding="mono8"):
@@ -103,11 +103,11 @@ def grey(pixels, encoding="mono8"):
     )
 
 
-def test_pictures():
+def test_images():
     ramp, wide = np.indices((48, 64)).sum(0), Camera.from_fov((1920, 1080), 90)
 
     def levels(images, calibration=None):
-        return [finding.level for finding in sensors.judge_pictures(images, calibration)]
+        return [finding.level for finding in doctor.check_images(images, calibration)]
 
     assert levels([grey(ramp + n) for n in range(3)], Camera.from_fov((640, 480), 90)) == [OK, OK]
     assert levels([grey(ramp)] * 3, wide) == [NOTE, FAULT]
@@ -126,32 +126,45 @@ def test_pictures():
     ],
 )
 def test_clocks(fixes, lacks_clock, level, words):
-    check(sensors.judge_clocks(stream(25), fixes, lacks_clock), level, words)
+    assert_finding(doctor.check_clocks(stream(25), fixes, lacks_clock), level, words)
+
+
+def test_camera_stamps_whose_seconds_are_rounded():
+    times_s = [(t, 100 + round(t) + t % 1) for t in np.arange(0, 6, 0.04)]
+    findings = doctor.check_clocks(Stream("/image", times_s), stream(1), lacks_clock=False)
+    assert_finding(findings, FAULT, "/image keep stepping back")
 
 
 def test_position():
     world = World(*grid(1))
-    check(sensors.judge_position([world.fix(0, 50)], world.map), OK, "on the map")
-    check(
-        sensors.judge_position([world.fix(0, 11_119j)], world.map), FAULT, "--point 48.100 11.000"
+    assert_finding(doctor.check_position([world.fix(0, 50)], world.map), OK, "on the map")
+    assert_finding(
+        doctor.check_position([world.fix(0, 11_119j)], world.map), FAULT, "--point 48.100 11.000"
     )
-    check(sensors.judge_position([world.fix(0, 50)], None), NOTE, "map:=")
-    check(sensors.judge_position([], world.map), FAULT, "antenna")
+    assert_finding(doctor.check_position([world.fix(0, 50)], None), NOTE, "map:=")
+    assert_finding(doctor.check_position([], world.map), FAULT, "antenna")
 
 
 @pytest.mark.parametrize(("reported", "level"), [((0, 10), OK), ((10, 0), FAULT)])
 def test_motion(reported, level):
     world = World()
     pairs = [(Velocity(t, *reported), world.fix(t, p)) for t, p, _ in travel((5, 10j))]
-    check(sensors.judge_motion([item for pair in pairs for item in pair]), level, "velocity")
+    assert_finding(
+        doctor.check_motion([item for pair in pairs for item in pair]), level, "velocity"
+    )
 
 
-def test_without_ros_the_arguments_and_the_machine_are_still_checked(monkeypatch):
-    monkeypatch.setattr(supervisor, "find_spec", lambda name: None)
-    found = {finding.check: finding for finding in examine({"modle": "x", "device": "cpu"}, 1)}
-    assert list(found) == ["arguments", "shared memory", "GPU", "ROS"]
-    check(found["arguments"], FAULT, "Did you mean 'model'?")
-    check(found["ROS"], FAULT, "`standalone` extra")
+def test_without_ros_the_arguments_and_the_machine_are_still_checked(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path / "file" / "cache")})
+    monkeypatch.setattr(environment, "find_spec", lambda name: None)
+    found = {
+        finding.check: finding for finding in doctor.examine({"modle": "x", "device": "cpu"}, 1)
+    }
+    assert list(found) == ["arguments", "cache", "shared memory", "GPU", "ROS"]
+    assert_finding(found["arguments"], FAULT, "Did you mean 'model'?")
+    assert_finding(found["cache"], FAULT, "Set XDG_CACHE_HOME")
+    assert_finding(found["ROS"], FAULT, "`standalone` extra")
 
 
 def test_the_command_names_each_fault_of_a_live_vehicle(town):
@@ -162,29 +175,31 @@ def test_the_command_names_each_fault_of_a_live_vehicle(town):
     from std_msgs.msg import Header
 
     from driver_gaze_ros.messages.conversions import image_message, time_message
-    from driver_gaze_ros.nodes.runtime import listening
+    from driver_gaze_ros.nodes.runtime import temporary_node
 
-    arguments = "namespace:=car", "image_topic:=/front", "velocity_topic:=/vel", f"map:={town.map}"
-    command, picture = [DRIVER_GAZE_LAUNCH[0], "doctor", *arguments], town.drive.render(0)[::4, ::4]
-    with listening("vehicle") as (node, _):
+    topics = "image_topic:=/front", "velocity_topic:=/vel", "gaze_topic:=/gnss/vel"
+    arguments = "namespace:=car", f"map:={town.map}", *topics
+    command, image = [DRIVER_GAZE_LAUNCH[0], "doctor", *arguments], town.drive.render(0)[::4, ::4]
+    with temporary_node("vehicle") as (node, _):
         camera = node.create_publisher(Image, "/front", qos_profile_sensor_data)
         receiver = node.create_publisher(NavSatFix, "/car/gps/fix", 5)
         node.create_publisher(TwistStamped, "/gnss/vel", 5)
         node.create_subscription(Image, "/front", lambda _: None, 5)
-        doctor = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        while doctor.poll() is None:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        while process.poll() is None:
             now, gps_time = (Header(stamp=time_message(time.time() + s)) for s in (0, 18))
-            camera.publish(image_message(now, picture, "rgb8"))
+            camera.publish(image_message(now, image, "rgb8"))
             receiver.publish(NavSatFix(header=gps_time, latitude=-33.0, longitude=-70.0))
             time.sleep(0.1)
-    lines = {line[7:22].strip(): line for line in doctor.communicate()[0].splitlines()}
-    assert doctor.returncode == 1
+    lines = {line[7:22].strip(): line for line in process.communicate()[0].splitlines()}
+    assert process.returncode == 1
     assert lines["image"].startswith("ok")
     assert lines["fix"].startswith("ok")
     for name, words in {
         "velocity": "Publishing now: /gnss/vel.",
-        "QoS": "/vehicle hears nothing from /vehicle on /front",
-        "clocks": "behind the receiver's",
+        "gaze": "published as geometry_msgs/msg/TwistStamped",
+        "QoS": "/vehicle receives nothing from /vehicle on /front",
+        "clocks": "behind the GNSS receiver's",
         "position": "-33.000 -70.000 is outside the map",
     }.items():
         assert lines[name].startswith("FAULT")

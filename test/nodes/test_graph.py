@@ -2,29 +2,37 @@
 
 import json
 from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from driver_gaze_ros.bringup import graph
 from driver_gaze_ros.bringup.graph import describe
-from driver_gaze_ros.bringup.params_file import read_params_file
+from driver_gaze_ros.bringup.parameters import read_parameters
+from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.messages import names
+from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.nodes.environment import tuning
 from driver_gaze_ros.nodes.settings import NODE_SETTINGS
 
 
 def parameters(processes, name):
-    words = next(process.ros_arguments for process in processes if process.name == name)
-    rules = [
-        rule.split(":=", 1)
-        for flag, rule in zip(words[::2], words[1::2], strict=True)
-        if flag == "-p"
-    ]
-    return {key: json.loads(value) for key, value in rules}
+    return next(process.parameters for process in processes if process.name == name)
+
+
+@pytest.fixture
+def params_file(tmp_path):
+    def write(text):
+        path = tmp_path / "my params.yaml"
+        path.write_text(text)
+        return str(path)
+
+    return write
 
 
 @pytest.mark.parametrize(
@@ -65,38 +73,75 @@ def test_rviz_is_looked_for_first(monkeypatch):
         describe({"rviz": "true"})
 
 
-def test_arguments_beat_a_nodes_section_which_beats_a_wildcard(tmp_path):
-    (tmp_path / "p.yaml").write_text("""
-car:
-  gaze_node: {ros__parameters: {fov_deg: 70, device: cuda}}
-/**: {ros__parameters: {fov_deg: 60.0, threads: 2, use_sim_time: true, wheel_base: 2.7}}
-lidar_node: {ros__parameters: {threads: many}}
+TWO_CAMERAS = """
+/**: {ros__parameters: {threads: 2, use_sim_time: true, wheel_base: 2.7, rate: 500}}
+/front/gaze_node: {ros__parameters: {fov_deg: 60.0, device: cuda}}
+rear:
+  gaze_node: {ros__parameters: {fov_deg: 140, start_type_description_service: false}}
+/lidar/**: {ros__parameters: {model: VLP16, threads: many}}
+maps_node: {ros__parameters: {tiles: 9}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("namespace", "own"),
+    [
+        ("front", {"fov_deg": 60.0}),
+        ("/rear", {"fov_deg": 140, "start_type_description_service": False}),
+        ("car/front", {}),
+    ],
+)
+def test_a_node_gets_the_sections_that_match_its_full_name(params_file, namespace, own, caplog):
+    arguments = {"params_file": params_file(TWO_CAMERAS), "namespace": namespace, "device": "cpu"}
+    processes = describe(arguments)
+    shared = {"use_sim_time": True}
+    assert parameters(processes, "gaze_node") == {"threads": 2, "device": "cpu"} | own | shared
+    assert parameters(processes, "attention_node") == shared
+    assert ("do not apply to /car/front/gaze_node" in caplog.text) == (not own)
+
+
+def test_arguments_beat_the_params_file_which_beats_an_including_launch_file(params_file):
+    path = params_file("/**: {ros__parameters: {fov_deg: 60.0, device: cuda}}")
+    inherited = ["-p", "fov_deg:=50.0", "-p", "device:=cuda:1", "-p", "threads:=3"]
+    processes = describe({"params_file": path, "device": "cpu"}, inherited)
+    assert parameters(processes, "gaze_node") == {"fov_deg": 60.0, "device": "cpu", "threads": 3}
+
+
+def test_the_patch_style_of_a_model_named_in_the_file_reaches_the_map_node(
+    params_file, monkeypatch
+):
+    header = SimpleNamespace(inputs=SimpleNamespace(patch=PatchStyle(radius_m=50.0)))
+    monkeypatch.setattr(graph, "read_header", {find_model("mean_prior"): header}.get)
+    path = params_file("""
+/car/gaze_node: {ros__parameters: {model: mean_prior}}
+/car/map_node: {ros__parameters: {patch_radius_m: 200.0, rate_hz: 10.0}}
 """)
-    processes = describe({"params_file": str(tmp_path / "p.yaml"), "device": "cpu"})
-    expected = {"fov_deg": 70, "threads": 2, "device": "cpu", "use_sim_time": True}
-    assert parameters(processes, "gaze_node") == expected
-    assert parameters(processes, "attention_node") == {"use_sim_time": True}
+    values = parameters(describe({"params_file": path, "namespace": "car"}), "map_node")
+    assert (values["patch_radius_m"], values["rate_hz"]) == (50.0, 10.0)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("gaze_node: {ros__parameters: {fov: 70.0}}", "Did you mean 'fov_deg'"),
+        ("/**/gaze_node: {ros__parameters: {wheel_base: 2.7}}", "no parameter 'wheel_base'"),
         ("/**: {ros__parameters: {fov_degs: 70.0}}", "Did you mean 'fov_deg'"),
         ("gaze_nod: {ros__parameters: {fov_deg: 70.0}}", "Did you mean 'gaze_node'"),
         ("gaze_node: {ros__parameters: {fov_deg: 700.0}}", "from 10 to 170"),
-        ("gaze_node: {ros__parameters: fov_deg=70}", "as 'name: value'"),
-        ("gaze_node: {fov_deg: 70.0}", "ros__parameters"),
+        ("gaze_node: {ros__parameters: {fov_deg: wide}}", "of type float"),
+        ("/**: {ros__parameters: {use_sim_time: 3}}", "use_sim_time"),
+        ("gaze_node: {ros__parameters: fov_deg=70}", "ros__parameters at line 1. See config"),
+        ("gaze_node: {fov_deg: 70.0}", "ros__parameters at line 1. See config"),
     ],
 )
-def test_a_mistake_in_a_params_file_is_named(tmp_path, text, message):
-    (tmp_path / "p.yaml").write_text(text)
+def test_a_mistake_in_a_params_file_is_named(params_file, text, message):
     with pytest.raises(DriverGazeError, match=message):
-        describe({"params_file": str(tmp_path / "p.yaml")})
+        describe({"params_file": params_file(text)})
 
 
-def test_the_sample_params_file_holds_the_defaults():
-    values = read_params_file(share_dir() / "config" / "params.yaml")
+@pytest.mark.parametrize("namespace", ["", "/car/front"])
+def test_the_sample_params_file_holds_the_defaults_in_any_namespace(namespace):
+    values = read_parameters(share_dir() / "config" / "params.yaml", namespace)
     assert values["gaze_node"]
     assert all(kind(**values[node]) == kind() for node, kind in NODE_SETTINGS.items())
 

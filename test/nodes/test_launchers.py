@@ -1,5 +1,8 @@
+import os
 import shutil
+import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,11 +33,13 @@ def test_a_replay_loops_at_a_rate_with_a_clock(launcher, town):
     arguments = {"bag": town.bag, "map": town.map, "loop": True, "rate": 3, "use_sim_time": True}
     with launched(launcher("replay"), **arguments) as graph:
         graph.listen({SALIENCY: Image, "/clock": Clock})
-        graph.until(lambda: np.any(np.diff([stamp_of(m) for m in graph.heard[SALIENCY]]) < -4))
+        graph.until(lambda: np.any(np.diff([stamp_of(m) for m in graph.received[SALIENCY]]) < -4))
         children = graph.children()
     assert set(children) == set(NODE_SETTINGS)
     assert not any(map(is_running, children.values()))
-    seconds = {message.clock.sec - int(town.drive.stamps_s[0]) for message in graph.heard["/clock"]}
+    seconds = {
+        message.clock.sec - int(town.drive.stamps_s[0]) for message in graph.received["/clock"]
+    }
     assert seconds >= set(range(2, 7))
     assert seconds <= set(range(9))
 
@@ -52,6 +57,53 @@ def test_a_missing_model_is_named_before_anything_starts(launcher):
         assert graph.until_it_ends() == 1
         assert graph.log.count("Did you mean 'glance'?") == 1
         assert "process started" not in graph.log
+
+
+INCLUDING_LAUNCH_FILE = """
+<launch>
+  <group>
+    <push_ros_namespace namespace="car"/>
+    <set_remap from="camera/image_raw" to="/front/image"/>
+    <set_parameter name="rate_hz" value="10.0"/>
+    <set_parameter name="backend" value="tensorrt"/>
+    <include file="{ours}">
+      <arg name="namespace" value="front"/>
+      <arg name="backend" value="onnx"/>
+    </include>
+  </group>
+</launch>
+"""
+
+
+def test_a_node_restarts_within_the_scope_of_an_including_launch_file(tmp_path):
+    *command, ours = ros2_launch("gaze")
+    path = tmp_path / "vehicle.launch.xml"
+    path.write_text(INCLUDING_LAUNCH_FILE.format(ours=ours))
+
+    def command_line(pid):
+        return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+
+    with launched((*command, path)) as graph:
+        graph.until(lambda: graph.value("/car/front/gaze_node", "backend") == "onnx")
+        pid = graph.children()["map_node"]
+        before = command_line(pid)
+        assert {"rate_hz:=10.0", "camera/image_raw:=/front/image"} <= set(before)
+        os.kill(pid, signal.SIGKILL)
+        graph.until(lambda: graph.children().get("map_node", pid) != pid)
+        assert command_line(graph.children()["map_node"]) == before
+        graph.received["/diagnostics"].clear()
+        graph.until(lambda: graph.status("/car/front/map_node"))
+
+
+def test_an_unwritable_home_stops_the_graph_with_one_message(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # not even root can write beneath it
+    monkeypatch.setenv("HOME", str(tmp_path / "file" / "home"))
+    for name in ("XDG_CACHE_HOME", "ROS_HOME", "ROS_LOG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    with launched() as graph:
+        assert graph.until_it_ends() == 1
+        (line,) = graph.log.splitlines()
+        assert "Set XDG_CACHE_HOME to a writable folder" in line
 
 
 def test_nodes_do_not_outlive_a_launcher_that_is_killed():

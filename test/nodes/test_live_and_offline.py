@@ -74,7 +74,9 @@ def live(bag):
 
 def test_the_same_frames_are_predicted_alike(live, offline):
     assert list(offline.frames) == [index for index in range(FRAMES) if index not in LATE]
-    densities = {tenth(stamp_of(message)): image_array(message) for message in live.heard[DENSITY]}
+    densities = {
+        tenth(stamp_of(message)): image_array(message) for message in live.received[DENSITY]
+    }
     assert live.value("/gaze_node", "image_out_of_order") == str(len(LATE))
     assert set(densities) <= set(offline.frames)
     assert len(densities) > FRAMES / 2  # a busy machine skips some
@@ -90,7 +92,7 @@ def test_the_same_alarms_are_raised(live, offline):
         tenth(stamp_of(message.markers[0])): {
             m.ns for m in message.markers if m.action == Marker.ADD
         }
-        for message in live.heard[ALARMS]
+        for message in live.received[ALARMS]
     }
     expected = {i: {alarm.kind for alarm in offline.frames[i].monitor.alarms} for i in alarms}
     assert {"looking away"} in expected.values()
@@ -100,7 +102,9 @@ def test_the_same_alarms_are_raised(live, offline):
 
 def test_the_same_warnings_are_raised(live, offline):
     assert {fault.name for fault in offline.faults} == FAULTS
-    messages = {status.message for array in live.heard["/diagnostics"] for status in array.status}
+    messages = {
+        status.message for array in live.received["/diagnostics"] for status in array.status
+    }
     for fault in offline.faults:
         assert any(fault.message in message for message in messages), fault
 

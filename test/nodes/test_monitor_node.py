@@ -46,10 +46,10 @@ def test_scores_alarms_and_unknowns_reach_their_topics():
             return send
 
         def score():
-            return graph.heard[SCORE][-1].data if graph.heard[SCORE] else -1
+            return graph.received[SCORE][-1].data if graph.received[SCORE] else -1
 
         def shown(topic, shape):
-            markers = graph.heard[topic][-1].markers if graph.heard[topic] else ()
+            markers = graph.received[topic][-1].markers if graph.received[topic] else ()
             return [m for m in markers if m.action == Marker.ADD and m.type == shape]
 
         graph.until(lambda: score() > 0.9 and graph.says(NODE, "OK"), sending(0, ROAD))

@@ -41,44 +41,46 @@ def checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def heard(town, checkpoint):
+def received(town, checkpoint):
     """With no map: speed and course need none."""
     with launched(bag=town.bag, model=checkpoint, backend="eager", device="cpu") as graph:
         graph.listen(TOPICS)
         assert graph.until_it_ends() == 0
-    trails, arrays, overlays = (graph.heard[topic] for topic in TOPICS)
+    clouds, arrays, overlays = (graph.received[topic] for topic in TOPICS)
     markers = {stamp_of(array.markers[0]): array.markers for array in arrays}
     overlays = {stamp_of(overlay): overlay for overlay in overlays}
     return [
         SimpleNamespace(
-            stamp_s=s, trail=cloud_array(trail), markers=markers[s], overlay=overlays[s]
+            stamp_s=s, glimpses=cloud_array(glimpses), markers=markers[s], overlay=overlays[s]
         )
-        for trail in trails
-        if (s := stamp_of(trail)) in markers and s in overlays
+        for glimpses in clouds
+        if (s := stamp_of(glimpses)) in markers and s in overlays
     ]
 
 
-def test_the_live_point_is_that_of_predict(heard, town, checkpoint, tmp_path):
+def test_the_live_point_is_that_of_predict(received, town, checkpoint, tmp_path):
     predict(town.bag, tmp_path, str(checkpoint), backend="eager", device="cpu")
     with (tmp_path / "attention.csv").open() as file:
         offline = np.float64([(row["ra_u"], row["ra_v"]) for row in csv.DictReader(file)])
-    indices = [np.abs(town.drive.stamps_s - answer.stamp_s).argmin() for answer in heard]
-    misses_px = np.hypot(*(offline[indices] - [answer.trail[-1, :2] for answer in heard]).T)
-    assert len(heard) > 10
+    indices = [np.abs(town.drive.stamps_s - prediction.stamp_s).argmin() for prediction in received]
+    misses_px = np.hypot(
+        *(offline[indices] - [prediction.glimpses[-1, :2] for prediction in received]).T
+    )
+    assert len(received) > 10
     assert np.median(misses_px) < 0.5 * np.hypot(*offline.std(0))
 
 
-def test_the_markers_point_along_the_glimpses_and_at_the_point(heard, town):
-    answer = heard[-1]
-    assert answer.trail[0] == pytest.approx([319.5, 179.5, 640 / 3, 360 / 3])
-    markers = {marker.ns: marker for marker in answer.markers}
+def test_the_markers_point_along_the_glimpses_and_at_the_point(received, town):
+    prediction = received[-1]
+    assert prediction.glimpses[0] == pytest.approx([319.5, 179.5, 640 / 3, 360 / 3])
+    markers = {marker.ns: marker for marker in prediction.markers}
     places = [*markers["glimpses"].points, markers["reinforced_attention"].pose.position]
     pixels = town.drive.focal_px * np.array([(p.x / p.z, p.y / p.z) for p in places])
-    assert pixels + np.array([319.5, 179.5]) == pytest.approx(answer.trail[:, :2], abs=0.01)
+    assert pixels + np.array([319.5, 179.5]) == pytest.approx(prediction.glimpses[:, :2], abs=0.01)
 
 
-def test_the_overlay_shows_the_point_and_the_last_glimpse(heard):
-    *_, glimpse, point = heard[-1].trail
+def test_the_overlay_shows_the_point_and_the_last_glimpse(received):
+    *_, glimpse, point = received[-1].glimpses
     edge = glimpse[0] + glimpse[2] / 2 * np.sign(319.5 - glimpse[0]), glimpse[1]
     for u, v in np.round([point[:2], edge]).astype(int):
-        assert image_array(heard[-1].overlay)[v, u].tolist() == [255, 230, 0]
+        assert image_array(received[-1].overlay)[v, u].tolist() == [255, 230, 0]

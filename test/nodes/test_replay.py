@@ -33,11 +33,11 @@ TOPICS = {
 
 
 @pytest.fixture(scope="module")
-def heard(town):
+def received(town):
     with launched(bag=town.bag, map=town.map) as graph:
         graph.listen(TOPICS)
         assert graph.until_it_ends() == 0
-    return {topic.removeprefix("/driver_gaze/"): got for topic, got in graph.heard.items()}
+    return {topic.removeprefix("/driver_gaze/"): got for topic, got in graph.received.items()}
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +53,9 @@ def index_of(message, town):
     return index
 
 
-def test_live_maps_are_those_of_predict(heard, predicted, town):
+def test_live_maps_are_those_of_predict(received, predicted, town):
     correlations = []
-    for message in heard["saliency"]:
+    for message in received["saliency"]:
         name = predicted / "maps" / f"{index_of(message, town):06d}.png"
         offline = cv2.imdecode(np.fromfile(name, np.uint8), cv2.IMREAD_UNCHANGED)
         correlations.append(np.corrcoef(offline.ravel(), image_array(message).ravel())[0, 1])
@@ -63,8 +63,8 @@ def test_live_maps_are_those_of_predict(heard, predicted, town):
     assert np.mean(correlations) >= 0.98
 
 
-def test_images_have_their_promised_form(heard):
-    density, saliency, overlay = (heard[name][-1] for name in ("density", "saliency", "overlay"))
+def test_images_have_their_promised_form(received):
+    density, saliency, overlay = (received[name][-1] for name in ("density", "saliency", "overlay"))
     assert [m.encoding for m in (density, saliency, overlay)] == ["32FC1", "mono8", "bgr8"]
     assert {m.header.frame_id for m in (density, saliency, overlay)} == {"driver_gaze_camera"}
     assert image_array(density).sum() == pytest.approx(1, abs=1e-4)
@@ -73,11 +73,11 @@ def test_images_have_their_promised_form(heard):
     assert (overlay.width, overlay.height) == (640, 360)
 
 
-def test_points_are_in_camera_pixels_and_rays_pass_through_them(heard, predicted, town):
+def test_points_are_in_camera_pixels_and_rays_pass_through_them(received, predicted, town):
     with (predicted / "attention.csv").open() as file:
         rows = list(csv.DictReader(file))
     misses_px = []
-    for message in heard["attention_points"][2:]:  # the first may overtake its CameraInfo
+    for message in received["attention_points"][2:]:  # the first may overtake its CameraInfo
         x, y, z, u, v, weight = cloud_array(message).T
         assert u == pytest.approx(319.5 + town.drive.focal_px * x / z, abs=0.01)
         assert v == pytest.approx(179.5 + town.drive.focal_px * y / z, abs=0.01)
@@ -87,27 +87,29 @@ def test_points_are_in_camera_pixels_and_rays_pass_through_them(heard, predicted
     assert np.median(misses_px) < 3
 
 
-def test_attention_is_near_the_scripted_gaze(heard, town):
+def test_attention_is_near_the_scripted_gaze(received, town):
     gaze = town.drive.gaze()
-    pairs = [(cloud_array(m)[0, 3:5], gaze[index_of(m, town)]) for m in heard["attention_points"]]
+    pairs = [
+        (cloud_array(m)[0, 3:5], gaze[index_of(m, town)]) for m in received["attention_points"]
+    ]
     misses_px = [np.hypot(*(point - looked[:2])) for point, looked in pairs if looked[2] == 0]
     assert np.median(misses_px) < 0.1 * 640
 
 
-def test_rays_agree_in_the_camera_and_vehicle_frames(heard):
+def test_rays_agree_in_the_camera_and_vehicle_frames(received):
     optical, vehicle = (
-        heard[name][-1].markers for name in ("attention_markers", "map/attention_rays")
+        received[name][-1].markers for name in ("attention_markers", "map/attention_rays")
     )
     assert optical[0].action == Marker.DELETEALL
-    assert optical[1].header == heard["density"][-1].header
+    assert optical[1].header == received["density"][-1].header
     assert vehicle[1].header.frame_id == "driver_gaze_vehicle"
     tip, same_tip = optical[1].points[1], vehicle[1].points[1]
     assert (same_tip.x, same_tip.y) == pytest.approx((tip.z, -tip.x))
 
 
-def test_the_matched_pose_follows_the_true_one_between_fixes(heard, town):
+def test_the_matched_pose_follows_the_true_one_between_fixes(received, town):
     true = np.array([(f.stamp_s, f.lat, f.lon) for f in town.drive.true_fixes()])
-    live = np.array([(stamp_of(m), m.latitude, m.longitude) for m in heard["map/fix"]])
+    live = np.array([(stamp_of(m), m.latitude, m.longitude) for m in received["map/fix"]])
     live = live[live[:, 0] <= true[-1, 0]]
     north_m = (live[:, 1] - np.interp(live[:, 0], true[:, 0], true[:, 1])) * 111_100
     east_m = (live[:, 2] - np.interp(live[:, 0], true[:, 0], true[:, 2])) * 78_800
@@ -115,9 +117,9 @@ def test_the_matched_pose_follows_the_true_one_between_fixes(heard, town):
     assert np.median(np.hypot(east_m, north_m)) < 5
 
 
-def test_every_part_of_a_context_has_the_same_stamp(heard):
+def test_every_part_of_a_context_has_the_same_stamp(received):
     parts = ("patch", "route_patch", "fix", "odometry", "road_ahead", "junctions")
-    by_stamp = [{stamp_of(m): m for m in heard[f"map/{part}"]} for part in parts]
+    by_stamp = [{stamp_of(m): m for m in received[f"map/{part}"]} for part in parts]
     shared = sorted(set.intersection(*map(set, by_stamp)))
     assert len(shared) > 0.8 * len(by_stamp[0])
     patch, route, _, odometry, road, _ = (part[shared[len(shared) // 4]] for part in by_stamp)
@@ -127,8 +129,8 @@ def test_every_part_of_a_context_has_the_same_stamp(heard):
     assert road.poses[2].pose.position.x == pytest.approx(10, abs=3)
 
 
-def test_road_markers_pass_under_the_vehicle(heard):
-    roads = heard["map/roads"][-1].markers[0]
+def test_road_markers_pass_under_the_vehicle(received):
+    roads = received["map/roads"][-1].markers[0]
     turn = complex(roads.pose.orientation.w, roads.pose.orientation.z) ** 2
     shift = complex(roads.pose.position.x, roads.pose.position.y)
     ends = np.array([complex(p.x, p.y) * turn + shift for p in roads.points]).reshape(-1, 2)
@@ -136,31 +138,34 @@ def test_road_markers_pass_under_the_vehicle(heard):
 
 
 @pytest.mark.parametrize("node", ["/map_node", "/gaze_node", "/attention_node", "/player_node"])
-def test_each_node_reports_its_rate_and_latency(heard, node):
-    statuses = [s for m in heard["/diagnostics"] for s in m.status if s.name == node]
-    slow = "Answers take longer than latency_budget_ms."  # the machine's fault, if it is busy
+def test_each_node_reports_its_rate_and_latency(received, node):
+    statuses = [s for m in received["/diagnostics"] for s in m.status if s.name == node]
+    slow = "Predictions take longer than latency_budget_ms."  # the machine's fault, if it is busy
     healthy = [s for s in statuses if s.level == DiagnosticStatus.OK or s.message == slow]
     values = {pair.key: pair.value for pair in healthy[-1].values}
     assert float(values["rate_hz"]) > 0
     assert float(values["latency_p95_ms"]) >= float(values["latency_median_ms"]) > 0
 
 
-def test_the_example_consumer_reads_our_outputs(heard, capsys):
+def test_the_example_consumer_reads_our_outputs(received, capsys):
     pytest.importorskip("cv_bridge")
     pytest.importorskip("sensor_msgs_py")
     import runpy
 
     from driver_gaze_ros.core.files import share_dir
-    from driver_gaze_ros.nodes.runtime import listening
+    from driver_gaze_ros.nodes.runtime import temporary_node
 
-    with listening("host"):
+    with temporary_node("host"):
         consumer = runpy.run_path(share_dir() / "examples" / "consumer.py")["Consumer"]()
-        consumer.on_density(heard["density"][-1])
-        consumer.on_points(heard["attention_points"][-1])
+        consumer.on_density(received["density"][-1])
+        consumer.on_points(received["attention_points"][-1])
         for name in ("saliency", "overlay", "map/patch"):
-            read = consumer.bridge.imgmsg_to_cv2(heard[name][-1])
-            assert np.array_equal(read, image_array(heard[name][-1]))
-    density, top = image_array(heard["density"][-1]), cloud_array(heard["attention_points"][-1])[0]
+            read = consumer.bridge.imgmsg_to_cv2(received[name][-1])
+            assert np.array_equal(read, image_array(received[name][-1]))
+    density, top = (
+        image_array(received["density"][-1]),
+        cloud_array(received["attention_points"][-1])[0],
+    )
     printed = capsys.readouterr().out
     assert f"{density[:, : density.shape[1] // 2].sum():.0%} of attention" in printed
     assert f"({top[3]:.0f}, {top[4]:.0f})" in printed

@@ -58,14 +58,14 @@ def replay(tmp_path_factory):
     with launched(**files, **EAGER) as graph:
         graph.listen({DENSITY: Image, PATCH: Image})
         assert graph.until_it_ends() == 0
-    return SimpleNamespace(heard=graph.heard, drive=drive, **files)
+    return SimpleNamespace(received=graph.received, drive=drive, **files)
 
 
 def test_the_map_node_draws_the_patch_that_the_checkpoint_asks_for(replay):
     def agreement(style):
         tracker, found = Tracker(load_map(replay.map), style), []
         fixes, velocities = replay.drive.fixes(), replay.drive.velocities()
-        for message in replay.heard[PATCH][::10]:
+        for message in replay.received[PATCH][::10]:
             while velocities and velocities[0].stamp_s <= stamp_of(message):
                 tracker.add_velocity(velocities.pop(0))
             while fixes and fixes[0].stamp_s <= stamp_of(message):
@@ -83,27 +83,27 @@ def test_live_maps_are_those_of_predict_with_the_same_map(replay, tmp_path):
     def error(map_path, output):
         predict(replay.bag, output, str(replay.model), map_path, save_maps=True, **EAGER)
         errors = []
-        for message in replay.heard[DENSITY]:
+        for message in replay.received[DENSITY]:
             index = np.abs(replay.drive.stamps_s - stamp_of(message)).argmin()
             saved = cv2.imread(str(output / "maps" / f"{index:06d}.png"), cv2.IMREAD_UNCHANGED)
             live = saliency_image(image_array(message), saved.shape[::-1], np.uint16)
             errors.append(np.abs(live / 65535 - saved / 65535).mean())
         return np.median(errors)
 
-    assert len(replay.heard[DENSITY]) > len(replay.drive.stamps_s) / 4
+    assert len(replay.received[DENSITY]) > len(replay.drive.stamps_s) / 4
     # Random weights give much the same map for any input, so the error needs a yardstick.
     assert error(replay.map, tmp_path / "with") < 0.5 * error(None, tmp_path / "without")
 
 
 @pytest.fixture(scope="module")
 def overrun(tmp_path_factory):
-    """A slow network behind a fast camera, with no GPS. Each answer is kept by its frame's number,
+    """A slow network behind a fast camera, with no GPS. Predictions are kept by frame number,
     with how many frames had been sent when it came."""
     network, checkpoint = checkpoint_of(tmp_path_factory.mktemp("slow"), width=48)
     # Each pixel swells and fades slowly, so a frame lost on a busy machine changes a clip little.
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (224, 224, 3)).astype(np.float32)
     frames = np.uint8([127 + 127 * np.cos(phases + index / 10) for index in range(FRAMES)])
-    sent, answers = [], {}
+    sent, predictions = [], {}
     with launched(model=checkpoint, **EAGER) as graph:
         camera = graph.node.create_publisher(Image, "/camera/image_raw", FRAMES)
 
@@ -115,24 +115,26 @@ def overrun(tmp_path_factory):
 
         def keep(message):
             index = round((stamp_of(message) - 1000) * CAMERA_HZ)
-            answers[index] = SimpleNamespace(density=image_array(message), sent=len(sent))
+            predictions[index] = SimpleNamespace(density=image_array(message), sent=len(sent))
 
         graph.node.create_subscription(Image, DENSITY, keep, FRAMES)
         graph.until(lambda: camera.get_subscription_count() and graph.status("/gaze_node"))
         graph.node.create_timer(1 / CAMERA_HZ, send)
-        graph.until(lambda: FRAMES - 1 in answers)
+        graph.until(lambda: FRAMES - 1 in predictions)
         graph.until(lambda: graph.says("/map_node", "gps/fix"))
-    statuses = [status for message in graph.heard["/diagnostics"] for status in message.status]
-    return SimpleNamespace(network=network, frames=frames, answers=answers, statuses=statuses)
+    statuses = [status for message in graph.received["/diagnostics"] for status in message.status]
+    return SimpleNamespace(
+        network=network, frames=frames, predictions=predictions, statuses=statuses
+    )
 
 
 def error_of(overrun, frames, patch_level=0):
-    """How far the answer to the last of these frames is from the network's own for them."""
+    """How far the prediction to the last of these frames is from the network's own for them."""
     clip = torch.from_numpy(overrun.frames[frames])[None]
     patch = torch.full((1, 1, 128, 128), patch_level, dtype=torch.uint8)
     with torch.inference_mode():
         expected = overrun.network(clip, patch)[0].exp().numpy()
-    return np.abs(overrun.answers[frames[-1]].density - expected).sum()
+    return np.abs(overrun.predictions[frames[-1]].density - expected).sum()
 
 
 def clip_ending_at(index):
@@ -140,18 +142,18 @@ def clip_ending_at(index):
 
 
 def test_a_slow_model_skips_to_the_newest_frame(overrun):
-    answered = list(overrun.answers)
-    assert answered == sorted(answered)
-    assert len(answered) < FRAMES / 2
-    # Once it has answered, it takes up the frame that is then the newest.
-    newest = [answer.sent - 1 for answer in overrun.answers.values()]
-    assert np.median(np.subtract(newest[:-1], answered[1:])) < np.median(np.diff(answered)) / 2
+    predicted = list(overrun.predictions)
+    assert predicted == sorted(predicted)
+    assert len(predicted) < FRAMES / 2
+    # After each prediction, it takes the frame that is then the newest.
+    newest = [prediction.sent - 1 for prediction in overrun.predictions.values()]
+    assert np.median(np.subtract(newest[:-1], predicted[1:])) < np.median(np.diff(predicted)) / 2
 
 
 def test_a_slow_models_clips_hold_the_frames_that_it_skipped(overrun):
-    answered, ratios = np.array(list(overrun.answers)), []
-    for clip in map(clip_ending_at, answered[answered >= CAMERA_HZ][-3:]):
-        with_gaps = answered[np.abs(answered - clip[:, None]).argmin(1)]
+    predicted, ratios = np.array(list(overrun.predictions)), []
+    for clip in map(clip_ending_at, predicted[predicted >= CAMERA_HZ][-3:]):
+        with_gaps = predicted[np.abs(predicted - clip[:, None]).argmin(1)]
         ratios.append(error_of(overrun, clip) / error_of(overrun, with_gaps))
     assert min(ratios) < 0.5
 
@@ -163,7 +165,7 @@ def test_with_no_fix_the_patch_is_blank(overrun):
 
 def test_diagnostics_say_that_there_is_no_fix(overrun):
     warnings = {(s.name, s.message) for s in overrun.statuses if s.level == DiagnosticStatus.WARN}
-    assert any(name == "/gaze_node" and "No fresh context" in said for name, said in warnings)
+    assert any(name == "/gaze_node" and "No GPS position" in said for name, said in warnings)
     assert any(name == "/map_node" and "/gps/fix" in said for name, said in warnings)
 
 

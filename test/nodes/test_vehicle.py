@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
-from geometry_msgs.msg import TwistWithCovarianceStamped
+from geometry_msgs.msg import TwistStamped, TwistWithCovarianceStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from live import is_running, launched
@@ -47,12 +47,12 @@ def camera(graph, town):
         publishers.append(publisher := graph.node.create_publisher(Image, topic, qos))
         scene, random = town.drive.render(0)[::2, ::2], np.random.default_rng(0)
 
-        def send(picture=None, stamp=None):
-            if picture is None:
-                picture = scene | random.integers(0, 2, scene.shape, np.uint8)
+        def send(image=None, stamp=None):
+            if image is None:
+                image = scene | random.integers(0, 2, scene.shape, np.uint8)
             stamp = stamp or graph.node.get_clock().now().to_msg()
             header = Header(stamp=stamp, frame_id="front_optical")
-            publisher.publish(image_message(header, picture, encoding))
+            publisher.publish(image_message(header, image, encoding))
 
         return send
 
@@ -62,17 +62,17 @@ def camera(graph, town):
 
 
 def next_points(graph, send):
-    count = len(graph.heard[POINTS])
-    graph.until(lambda: len(graph.heard[POINTS]) > count + 2, send)
-    return graph.heard[POINTS][-1]
+    count = len(graph.received[POINTS])
+    graph.until(lambda: len(graph.received[POINTS]) > count + 2, send)
+    return graph.received[POINTS][-1]
 
 
-def camera_readers(graph):
-    readers = graph.node.get_subscriptions_info_by_topic(CAMERA)
-    return {reader.node_name: reader.qos_profile.reliability for reader in readers}
+def camera_subscribers(graph):
+    subscribers = graph.node.get_subscriptions_info_by_topic(CAMERA)
+    return {subscriber.node_name: subscriber.qos_profile.reliability for subscriber in subscribers}
 
 
-def test_a_missing_camera_is_named_once_with_the_mend(graph, camera):
+def test_a_missing_camera_is_named_once_with_the_fix(graph, camera):
     send = camera(topic="/rear/image")
     graph.until(lambda: "image_topic:=" in graph.log, send)
     status = graph.status("/car/gaze_node")
@@ -88,12 +88,33 @@ def test_a_missing_camera_is_named_once_with_the_mend(graph, camera):
 )
 def test_the_subscription_is_as_reliable_as_the_publisher(graph, camera, qos, reliability):
     send = camera(qos)
-    # Nobody reads the overlay, so the attention node does not take the camera.
-    graph.until(lambda: camera_readers(graph) == {"gaze_node": reliability}, send)
+    # The overlay has no subscriber, so the attention node does not subscribe to the camera.
+    graph.until(lambda: camera_subscribers(graph) == {"gaze_node": reliability}, send)
     points = next_points(graph, send)
     assert points.header.frame_id == "front_optical"
     x, _, z, u, _, _ = cloud_array(points)[0]
     assert u == pytest.approx(159.5 + 160 * x / z, abs=0.01)  # no CameraInfo: 90°
+
+
+@pytest.mark.parametrize(("topic", "node"), [(CAMERA, GAZE), ("/car/gps/fix", "/car/map_node")])
+def test_a_topic_of_another_type_is_named_and_not_subscribed_to(graph, topic, node):
+    publisher = graph.node.create_publisher(TwistStamped, topic, 5)
+    graph.until(lambda: graph.says(node, f"{topic} is published as geometry_msgs/msg/TwistStamped"))
+    assert graph.status(node).level != DiagnosticStatus.OK
+    graph.until(lambda: not graph.node.get_subscriptions_info_by_topic(topic))
+    graph.node.destroy_publisher(publisher)
+    graph.until(lambda: graph.node.get_subscriptions_info_by_topic(topic))
+
+
+def test_two_publishers_on_the_camera_topic_are_a_warning(graph, camera):
+    send, second = camera(), graph.node.create_publisher(Image, CAMERA, 5)
+
+    def warns():
+        return graph.says(GAZE, f"{CAMERA} has 2 publishers (/listener, /listener)")
+
+    graph.until(lambda: warns() and graph.status(GAZE).level == DiagnosticStatus.WARN, send)
+    graph.node.destroy_publisher(second)
+    graph.until(lambda: not warns(), send)
 
 
 def test_an_unreadable_image_is_reported_and_survived(graph, camera):
@@ -103,28 +124,30 @@ def test_an_unreadable_image_is_reported_and_survived(graph, camera):
 
 @pytest.mark.parametrize(("fault", "gain"), [("black", 0), ("frozen", 1)])
 def test_a_blind_camera_gives_the_mean_prior_and_recovers(graph, camera, town, fault, gain):
-    send, picture = camera(), gain * town.drive.render(0)[::2, ::2]
+    send, image = camera(), gain * town.drive.render(0)[::2, ::2]
     next_points(graph, send)
-    seeing = image_array(graph.heard[DENSITY][-1])
+    seeing = image_array(graph.received[DENSITY][-1])
     prior = blind_density(Camera.from_fov((320, 180), 90), np.zeros(2), seeing.shape)
 
     def is_blind():
-        return np.allclose(image_array(graph.heard[DENSITY][-1]), prior, rtol=1e-3)
+        return np.allclose(image_array(graph.received[DENSITY][-1]), prior, rtol=1e-3)
 
     assert not is_blind()
-    graph.until(lambda: graph.says(GAZE, fault) and is_blind(), lambda: send(picture))
+    graph.until(lambda: graph.says(GAZE, fault) and is_blind(), lambda: send(image))
     assert graph.status(GAZE).level == DiagnosticStatus.ERROR
     graph.until(lambda: not graph.says(GAZE, fault) and not is_blind(), send)
 
 
 def test_frames_without_stamps_get_every_output_under_their_time_of_arrival(graph, camera):
     send, overlays, start_s = camera(), [], time.time()
-    reader = graph.node.create_subscription(Image, "/car/driver_gaze/overlay", overlays.append, 5)
+    subscriber = graph.node.create_subscription(
+        Image, "/car/driver_gaze/overlay", overlays.append, 5
+    )
     graph.until(lambda: len(overlays) > 2 and graph.says(GAZE, "zero"), lambda: send(stamp=Time()))
-    graph.node.destroy_subscription(reader)
+    graph.node.destroy_subscription(subscriber)
     stamps_s = list(map(stamp_of, overlays))
     assert start_s < stamps_s[0] < stamps_s[-1] < time.time()
-    graph.until(lambda: set(stamps_s) <= set(map(stamp_of, graph.heard[POINTS])))
+    graph.until(lambda: set(stamps_s) <= set(map(stamp_of, graph.received[POINTS])))
 
 
 def test_a_new_resolution_is_followed_under_a_calibration_that_was_sent_once(graph, camera, town):
@@ -141,31 +164,38 @@ def test_a_new_resolution_is_followed_under_a_calibration_that_was_sent_once(gra
     graph.node.destroy_publisher(info)
 
 
-def test_a_second_graph_in_another_namespace_answers_its_own_camera(graph, camera):
+def test_a_second_graph_in_another_namespace_uses_its_own_camera(graph, camera):
     theirs = "/van/driver_gaze/attention_points"
     front, rear = camera(), camera(topic="/van/camera/image_raw")
     with launched(beside=graph, namespace="van") as van:
         van.listen({theirs: PointCloud2})
         van.until(
-            lambda: van.heard[theirs] and van.status("/van/gaze_node"), lambda: (front(), rear())
+            lambda: van.received[theirs] and van.status("/van/gaze_node"), lambda: (front(), rear())
         )
         next_points(graph, lambda: (front(), rear()))
-    assert not set(map(stamp_of, van.heard[theirs])) & set(map(stamp_of, graph.heard[POINTS]))
+    assert not set(map(stamp_of, van.received[theirs])) & set(map(stamp_of, graph.received[POINTS]))
 
 
-def test_deactivating_lets_go_of_the_camera_and_activating_resumes(graph, camera):
+def test_invalid_transitions_fail_and_valid_ones_release_and_resume_the_camera(graph, camera):
     send = camera()
     client = graph.node.create_client(ChangeState, "/car/gaze_node/change_state")
     graph.until(client.service_is_ready)
 
     def change(transition):
-        answer = client.call_async(ChangeState.Request(transition=Transition(id=transition)))
-        graph.until(answer.done, send)
-        return answer.result().success
+        future = client.call_async(ChangeState.Request(transition=Transition(id=transition)))
+        graph.until(future.done, send)
+        return future.result().success
 
+    pid = graph.children()["gaze_node"]
+    invalid = Transition.TRANSITION_CONFIGURE, Transition.TRANSITION_ACTIVATE, 0, 10, 255
+    assert not any(map(change, invalid))
     assert change(Transition.TRANSITION_DEACTIVATE)
-    graph.until(lambda: not camera_readers(graph) and graph.says("/car/gaze_node", "Not active"))
+    assert not change(Transition.TRANSITION_DEACTIVATE)
+    graph.until(
+        lambda: not camera_subscribers(graph) and graph.says("/car/gaze_node", "Not active")
+    )
     assert change(Transition.TRANSITION_ACTIVATE)
+    assert graph.children()["gaze_node"] == pid
     assert next_points(graph, send).width >= 1
 
 
@@ -184,8 +214,8 @@ def test_motion_needs_no_map_and_takes_a_velocity_with_covariance(graph):
         velocities.publish(velocity)
         fixes.publish(NavSatFix(header=header, latitude=-33 + north_m / 110_900, longitude=-70.0))
 
-    graph.until(lambda: len(graph.heard[odometry]) > 100, drive_north)
-    last = graph.heard[odometry][-1]
+    graph.until(lambda: len(graph.received[odometry]) > 100, drive_north)
+    last = graph.received[odometry][-1]
     turn = last.pose.pose.orientation
     assert last.twist.twist.linear.x == pytest.approx(10, abs=0.3)
     assert 2 * np.arctan2(turn.z, turn.w) == pytest.approx(np.pi / 2, abs=0.05)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driver_gaze_ros.core.context import Context
-from driver_gaze_ros.nodes.context_topics import ContextPublisher, subscribe_to_context
-from driver_gaze_ros.nodes.runtime import listening
+from driver_gaze_ros.nodes.runtime import temporary_node
+from driver_gaze_ros.nodes.transport import ContextPublisher, subscribe_to_context
 
 
 @pytest.mark.parametrize("points", [0, 3])
@@ -17,7 +17,7 @@ def test_a_context_crosses_dds_unchanged(points):
         1.7e9 + 0.04, -33.5, 151.2, 12.0, -7.0, -2.5, 9.0, 0.1, road, junctions, *patches
     )
     received = []
-    with listening("both_ends") as (node, executor):
+    with temporary_node("both_ends") as (node, executor):
         publisher = ContextPublisher(node)
         subscribe_to_context(node, received.append, patches=True)
         for _ in range(100):

@@ -1,0 +1,353 @@
+"""Finding what is wrong with a setup. Each check turns plain values into findings."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from enum import Enum
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from driver_gaze_ros.bringup.graph import describe
+from driver_gaze_ros.core.camera import Camera, CameraConfig
+from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.errors import DriverGazeError, InputError
+from driver_gaze_ros.core.files import cache_dir
+from driver_gaze_ros.core.timing import AGREEMENT_S, StampFilter
+from driver_gaze_ros.inference.camera_health import CameraHealth, CameraStatus
+from driver_gaze_ros.messages.images import ImageReader
+from driver_gaze_ros.nodes import environment
+from driver_gaze_ros.streets.load import load_map
+from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.tracker import Tracker
+
+if TYPE_CHECKING:  # the survey needs ROS, and the first checks must run without it
+    from driver_gaze_ros.bringup.survey import Endpoints, Observations, Stream
+
+_NVIDIA_PCI_VENDOR, _DISPLAY_PCI_CLASS = "0x10de", "0x03"
+_MAX_LOST_FRACTION = 0.1
+_DEFAULT_SEGMENT_BYTES = 512 << 10  # of Fast DDS's shared memory
+
+
+class Level(Enum):
+    OK = "ok"
+    NOTE = "note"  # the graph runs, with less than it could have
+    FAULT = "FAULT"
+
+
+class Finding(NamedTuple):
+    level: Level
+    check: str
+    text: str  # what was observed and, unless all is well, the fix
+
+
+class TorchInfo(NamedTuple):
+    version: str
+    cuda_version: str | None
+    gpus: list[str]
+
+
+def examine(arguments: Mapping[str, str], duration_s: float) -> Iterator[Finding]:
+    """Run every check for these launch arguments, in the order in which one would fix them."""
+    # First, since Fast DDS reads its profile once, and reading a params_file starts it.
+    os.environ.update(environment.tuning())
+    environment.use_small_segment()
+
+    processes, road_map = {}, None
+    device = arguments.get("device") or "auto"
+    try:
+        processes = {process.name: process for process in describe(arguments)}
+        device = processes["gaze_node"].parameters.get("device", device)
+        if map_path := processes["map_node"].parameters.get("map"):
+            road_map = load_map(Path(map_path).expanduser())
+        yield Finding(Level.OK, "arguments", "The settings, the model and any files are valid.")
+    except DriverGazeError as error:
+        yield Finding(Level.FAULT, "arguments", str(error))
+    yield check_cache()
+    yield check_shared_memory(shutil.disk_usage("/dev/shm").free)
+    yield check_gpu(device, query_torch(device))
+    try:
+        environment.require_ros()
+    except DriverGazeError as error:
+        yield Finding(Level.FAULT, "ROS", str(error))
+        return
+    if not processes:  # so the topics are not known
+        return
+
+    from driver_gaze_ros.bringup.survey import observe
+
+    domain = os.environ.get("ROS_DOMAIN_ID") or 0
+    yield Finding(Level.OK, "ROS", f"Listening on domain {domain} for {duration_s:g} s.")
+    roles = ["image", "camera_info", "fix", "velocity"]
+    if "monitor_node" in processes:
+        roles.append("gaze")
+    observed = observe(roles, processes["gaze_node"].ros_arguments, duration_s)
+    if "player_node" in processes and not observed.statuses:
+        yield Finding(Level.NOTE, "bag", "Start the replay to have its messages checked too.")
+        return
+    required = {"image", *(role for role in roles if arguments.get(f"{role}_topic"))}
+    if road_map:
+        required.add("fix")
+    yield from _check_observations(observed, required, road_map)
+
+
+def _check_observations(
+    observed: Observations, required: Collection[str], road_map: RoadMap | None
+) -> Iterator[Finding]:
+    streams = observed.streams
+    for role, stream in streams.items():
+        if role != "camera_info" or stream.warnings:  # it has a check of its own
+            yield check_topic(role, stream, role in required)
+    yield from check_qos(observed.endpoints)
+    image_bytes = max((len(image.data) for image in observed.images), default=0)
+    yield from check_losses(streams["image"], streams["camera_info"], image_bytes)
+    yield from check_images(observed.images, observed.calibration)
+    yield from check_clocks(streams["image"], streams["fix"], observed.lacks_clock)
+    if streams["fix"].times_s:
+        yield check_position(observed.readings, road_map)
+    yield from check_motion(observed.readings)
+    # Never faults: whatever is wrong with a node's inputs has a check of its own.
+    for name, message in sorted(observed.statuses.items()):
+        yield Finding(Level.OK if message == "OK" else Level.NOTE, "node", f"{name}: {message}")
+
+
+# Checks of this computer
+
+
+def check_cache() -> Finding:
+    try:
+        return Finding(Level.OK, "cache", f"Compiled models are kept in {cache_dir()}.")
+    except DriverGazeError as error:
+        return Finding(Level.FAULT, "cache", str(error))
+
+
+def check_shared_memory(free_bytes: int) -> Finding:
+    free = f"/dev/shm has {free_bytes >> 20} MB free"
+    if free_bytes >= environment.MIN_SHARED_MEMORY_BYTES:
+        return Finding(Level.OK, "shared memory", f"{free}.")
+    return Finding(
+        Level.FAULT,
+        "shared memory",
+        f"{free}, and large images need {environment.MIN_SHARED_MEMORY_BYTES >> 20}. In Docker "
+        "pass --shm-size=1g. `fastdds shm clean` frees what killed nodes left.",
+    )
+
+
+def check_gpu(device: str, torch: TorchInfo | None) -> Finding:
+    """`torch` is None if no GPU is installed or requested."""
+    if torch is None:
+        reason = "as device:= asks" if device == "cpu" else "as there is no NVIDIA GPU"
+        return Finding(Level.OK, "GPU", f"The model runs on the CPU, {reason}.")
+    suffix = device.partition(":")[2]
+    index = int(suffix) if suffix.isdecimal() else 0
+    if index < len(torch.gpus):
+        return Finding(Level.OK, "GPU", f"torch {torch.version} sees {torch.gpus[index]}.")
+    if torch.gpus:
+        text = f"There is no {device}: torch sees only {len(torch.gpus)}. Use device:=auto."
+    elif torch.cuda_version is None:
+        text = (
+            f"torch {torch.version} is built without CUDA. Install a CUDA build (on a Jetson, "
+            "NVIDIA's own), or use device:=cpu."
+        )
+    else:
+        text = (
+            f"torch {torch.version} sees no GPU. Check that nvidia-smi shows CUDA "
+            f"{torch.cuda_version} or later, that CUDA_VISIBLE_DEVICES hides nothing, and that "
+            "Docker has --gpus all; or use device:=cpu."
+        )
+    return Finding(Level.FAULT, "GPU", text)
+
+
+def query_torch(device: str) -> TorchInfo | None:
+    expects_gpu = device.startswith("cuda") or (device == "auto" and has_nvidia_gpu())
+    if not expects_gpu:
+        return None
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = [torch.cuda.get_device_name(index) for index in range(count)]
+    return TorchInfo(torch.__version__, torch.version.cuda, gpus)
+
+
+def has_nvidia_gpu(root: Path = Path("/")) -> bool:
+    """Looks at the hardware, since a missing driver is one of the faults to find."""
+    is_jetson = (root / "etc/nv_tegra_release").exists()
+    return is_jetson or any(
+        (card / "vendor").read_text().startswith(_NVIDIA_PCI_VENDOR)
+        and (card / "class").read_text().startswith(_DISPLAY_PCI_CLASS)
+        for card in root.glob("sys/bus/pci/devices/*")
+    )
+
+
+# Checks of the sensors
+
+
+def check_topic(role: str, stream: Stream, required: bool) -> Finding:
+    if stream.warnings:
+        return Finding(Level.FAULT, role, " ".join(stream.warnings))
+    if stream.times_s:
+        return Finding(Level.OK, role, f"{len(stream.times_s)} messages on {stream.topic}.")
+    if required or stream.has_publisher:
+        return Finding(Level.FAULT, role, stream.why_silent)
+    return Finding(Level.NOTE, role, f"{stream.why_silent} It is optional.")
+
+
+def check_qos(endpoints: Mapping[str, Endpoints]) -> Iterator[Finding]:
+    faults = []
+    for topic, (publishers, subscribers) in endpoints.items():
+        for publisher, subscriber in product(publishers, subscribers):
+            mismatch = f"{subscriber.node} receives nothing from {publisher.node} on {topic}"
+            if subscriber.reliable and not publisher.reliable:
+                faults.append(f"{mismatch}, which is best effort. Subscribe best effort too.")
+            elif subscriber.transient_local and not publisher.transient_local:
+                faults.append(f"{mismatch}, which is volatile. Subscribe volatile too.")
+    for fault in dict.fromkeys(faults):
+        yield Finding(Level.FAULT, "QoS", fault)
+    if not faults:
+        yield Finding(Level.OK, "QoS", "No subscriber asks for more than its publishers offer.")
+
+
+def check_losses(images: Stream, infos: Stream, image_bytes: int) -> Iterator[Finding]:
+    """When most images are lost, gaps in their stamps no longer show it. But CameraInfo, which is
+    small and sent with each image, still does."""
+    use_profile = (
+        "Start the camera's driver with FASTRTPS_DEFAULT_PROFILES_FILE="
+        f"{environment.camera_profile()} and reliable QoS, or use its compressed topic."
+    )
+    received = len(images.times_s)
+    if not received:
+        if images.has_publisher and not images.warnings and len(infos.times_s) > 1:
+            text = f"CameraInfo arrives, but no image does. {use_profile}"
+            yield Finding(Level.FAULT, "losses", text)
+        return
+    sent = received + images.dropped
+    info_follows_images = len(images.stamps_s & infos.stamps_s) > received / 2
+    if info_follows_images:
+        first_s = min(images.stamps_s)
+        sent = max(sent, sum(stamp_s >= first_s for stamp_s in infos.stamps_s))
+    summary = f"{received} of {sent} images of {image_bytes / 1e6:.2f} MB arrived."
+    if sent - received <= max(_MAX_LOST_FRACTION * sent, 2):
+        yield Finding(Level.OK, "losses", summary)
+    elif image_bytes > _DEFAULT_SEGMENT_BYTES:
+        yield Finding(Level.FAULT, "losses", f"{summary} {use_profile}")
+    else:
+        yield Finding(Level.FAULT, "losses", f"{summary} Check the driver's load and the network.")
+
+
+def check_images(images: list[Any], calibration: Camera | None) -> Iterator[Finding]:
+    """`images` are messages from about a second apart."""
+    if not images:
+        return
+    read_image, health = ImageReader(), CameraHealth()
+    try:
+        frames = [read_image(image, second) for second, image in enumerate(images)]
+    except InputError as error:
+        yield Finding(Level.FAULT, "image content", str(error))
+        return
+    statuses = [health.check(frame, None) for frame in frames]
+    size = frames[-1].size
+    if statuses[-1] is CameraStatus.CLEAR:
+        yield Finding(Level.OK, "image content", f"{size[0]}×{size[1]}, and readable.")
+    elif statuses[-1] in (CameraStatus.STILL, CameraStatus.FROZEN):  # a simulator's may be
+        text = "It does not change. Unless that is intended, restart the camera's driver."
+        yield Finding(Level.NOTE, "image content", text)
+    else:
+        text = "It is black, blank or covered. Check the lens and the exposure."
+        yield Finding(Level.FAULT, "image content", text)
+    yield check_calibration(calibration, size)
+
+
+def check_calibration(calibration: Camera | None, size: tuple[int, int]) -> Finding:
+    if calibration is None:
+        text = "There is none, so fov_deg is used. Set it, or publish CameraInfo beside the image."
+        return Finding(Level.NOTE, "calibration", text)
+    config = CameraConfig()
+    if faults := config.faults(size, calibration):
+        return Finding(Level.FAULT, "calibration", " ".join(fault.message for fault in faults))
+    focal_px = config.camera(size, calibration).fx
+    return Finding(Level.OK, "calibration", f"The focal length is {focal_px:.0f} px.")
+
+
+def check_clocks(images: Stream, fixes: Stream, lacks_clock: bool) -> Iterator[Finding]:
+    if lacks_clock:
+        text = "Nothing publishes /clock. Play the bag with --clock, or leave out use_sim_time:=."
+        yield Finding(Level.FAULT, "clocks", text)
+    stuck = [stream for stream in (images, fixes) if _has_stuck_stamps(stream)]
+    for stream in stuck:
+        # Arrival times stand in, except that a repeated stamp on a fix marks a stale position.
+        is_stale = stream is fixes and stream.stamps_s != {0}
+        text = f"The stamps on {stream.topic} never change. Have its driver stamp each message."
+        yield Finding(Level.FAULT if is_stale else Level.NOTE, "clocks", text)
+    is_erratic = _has_erratic_stamps(images)
+    if is_erratic:
+        text = f"The stamps on {images.topic} keep stepping back. Check its driver's clock."
+        yield Finding(Level.FAULT, "clocks", text)
+    if stuck or is_erratic or not images.times_s or not fixes.times_s:
+        return
+    offset_s = median(_camera_offset_s(images, *times_s) for times_s in fixes.times_s)
+    if abs(offset_s) <= AGREEMENT_S:
+        text = f"The camera's and the GNSS receiver's are {abs(offset_s):.2f} s apart."
+        yield Finding(Level.OK, "clocks", text)
+    else:
+        yield Finding(
+            Level.FAULT,
+            "clocks",
+            f"The camera's is {abs(offset_s):.1f} s {'ahead of' if offset_s > 0 else 'behind'} the "
+            "GNSS receiver's, which the graph can correct only roughly. Have both drivers stamp "
+            "by one clock, synchronised with chrony or PTP.",
+        )
+
+
+def _has_stuck_stamps(stream: Stream) -> bool:
+    return len(stream.times_s) > 1 and len(stream.stamps_s) == 1
+
+
+def _has_erratic_stamps(stream: Stream) -> bool:
+    stamps = StampFilter()
+    for arrival_s, stamp_s in stream.times_s:
+        stamps.stamp(stamp_s, arrival_s)
+    return stamps.erratic
+
+
+def _camera_offset_s(images: Stream, fix_arrival_s: float, fix_stamp_s: float) -> float:
+    """How far the camera's clock is ahead of a fix's, by the image that arrived nearest to it."""
+    arrival_s, stamp_s = min(images.times_s, key=lambda times: abs(times[0] - fix_arrival_s))
+    return (stamp_s - arrival_s) - (fix_stamp_s - fix_arrival_s)
+
+
+def check_position(readings: list[Fix | Velocity], road_map: RoadMap | None) -> Finding:
+    """For a GNSS receiver whose messages arrive."""
+    fixes = [reading for reading in readings if isinstance(reading, Fix)]
+    if not fixes:
+        text = "The GNSS receiver has no usable fix. Give its antenna a view of the sky."
+        return Finding(Level.FAULT, "position", text)
+    lat, lon = fixes[-1].lat, fixes[-1].lon
+    place = f"{lat:.3f} {lon:.3f}"
+    fetch = f"Get one with `driver-gaze map fetch --point {place} --radius 3000 -o here.map`."
+    if road_map is None:
+        return Finding(Level.NOTE, "position", f"Without map:= there is no road ahead. {fetch}")
+    projection = road_map.projection
+    if road_map.covers(*projection.to_metres(lat, lon)):
+        return Finding(Level.OK, "position", f"{place} is on the map.")
+    centre = f"{projection.lat:.3f} {projection.lon:.3f}"
+    text = f"{place} is outside the map, which lies around {centre}. {fetch}"
+    return Finding(Level.FAULT, "position", text)
+
+
+def check_motion(readings: list[Fix | Velocity]) -> Iterator[Finding]:
+    """The warnings that the map node would give, if both fixes and velocities arrive."""
+    if {type(reading) for reading in readings} != {Fix, Velocity}:
+        return
+    tracker = Tracker(None)
+    for reading in readings:
+        if isinstance(reading, Fix):
+            tracker.add_fix(reading)
+        else:
+            tracker.add_velocity(reading)
+    if faults := tracker.faults():
+        yield Finding(Level.FAULT, "motion", " ".join(fault.message for fault in faults))
+    else:
+        yield Finding(Level.OK, "motion", "The velocity agrees with the fixes.")
