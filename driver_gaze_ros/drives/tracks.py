@@ -55,6 +55,7 @@ _TIME_UNITS = {
 }
 _QUALIFIERS = {*_TIME_UNITS, "deg", "degrees", "dd", "gps", "unix", "iso", "utc", "field"}
 _HEMISPHERE_NAMES = {"lat": "lat|^ns|north|hemi", "lon": "lon|lng|^ew|east|hemi"}
+_BARE_HEMISPHERE_NAMES = {"lat": "ns", "lon": "ew"}
 _HEMISPHERES = {"lat": ("N", "NORTH", "S", "SOUTH"), "lon": ("E", "EAST", "W", "WEST")}
 _NO_POSITION = ("nan", "n/a", "na", "null", "none")
 _TIME_OF_DAY = re.compile(r"\d\d?:")
@@ -293,6 +294,8 @@ def _csv_rows(
         if hemispheres != {} and any(map(parse_number, position.values())):
             hemispheres = hemispheres or _find_hemispheres(table.header, columns, cells)
             for axis, column in hemispheres.items():
+                if parse_number(position[axis]) is None:
+                    continue
                 if cells[column].upper() not in _HEMISPHERES[axis]:
                     raise ValueError(f"line {line}: '{cells[column]}' is not a hemisphere")
                 position[axis] += cells[column][0]
@@ -323,12 +326,12 @@ def _find_hemispheres(
     }
     if all(columns[axis] + 1 in candidates[axis] for axis in candidates):
         return {axis: columns[axis] + 1 for axis in candidates}
-    named = {
-        axis: column
-        for axis, found in candidates.items()
-        for column in found
-        if re.search(_HEMISPHERE_NAMES[axis], "".join(_words(header[column])))
-    }
+    named = {}
+    for column, name in enumerate("".join(_words(cell)) for cell in header):
+        for axis, pattern in _HEMISPHERE_NAMES.items():
+            is_unfilled = name == _BARE_HEMISPHERE_NAMES[axis] and not cells[column]
+            if is_unfilled or (column in candidates[axis] and re.search(pattern, name)):
+                named[axis] = column
     if all(candidates.values()) and len(named) < 2:
         lat_name, lon_name = (header[found[0]] for found in candidates.values())
         raise ValueError(

@@ -67,8 +67,9 @@ def test_date_and_time_in_two_columns(read):
     assert read("Date,Time,Lat,Lon\n2024-05-31,12:00:01,1,2") == [Fix(NOON_S + 1, 1, 2)]
 
 
-def test_nan_is_passed_on_as_a_receiver_would(read):
+def test_nan_is_passed_on_as_a_gnss_receiver_would(read):
     assert math.isnan(read("time,lat,lon\n0,NaN,n/a")[0].lon)
+    assert math.isnan(read("time,lat,N/S,lon,E/W\n0,NaN,S,2,W")[0].lat)
 
 
 def test_times_of_day_go_on_past_midnight(read):
@@ -175,6 +176,7 @@ def test_gpx(read, namespace):
         ("time,lat,lon\n0,4815.02,1130.1", "line 2: '4815.02' is not a latitude"),
         ("time,lat,lon\n#REF!,1,2\n1,1,2", "line 2: the time '#REF!'"),
         ("time,lat,lon\n0,48.2,", "line 2: '' is not a longitude"),
+        ("time,lat,N/S,lon,E/W\n0,1,,2,\n1,1,S,2,W", "line 2: '' is not a hemisphere"),
         ("time,lat,lon\n2,1,2\n1,1,2\n0,1,2", "run backward"),
     ],
 )
