@@ -81,8 +81,6 @@ class CameraHealth:
             return CameraStatus.CLEAR
         return CameraStatus.FROZEN if self._has_changed else CameraStatus.STILL
 
-    see = check
-
     def _count_repeats(self, sample: Pixels, stamp_s: float, speed_mps: float) -> None:
         elapsed_s = max(stamp_s - self._stamp_s, 0.0)
         self._stamp_s = stamp_s
