@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from driver_gaze_ros.core.context import ROAD_AHEAD_LENGTH_M, ROAD_AHEAD_STEP_M, PatchStyle
 from driver_gaze_ros.core.errors import ModelError
-from driver_gaze_ros.core.files import cache_dir
+from driver_gaze_ros.core.files import cache_dir, writable_cache_dir
 from driver_gaze_ros.core.limits import MAX_IMAGE_SIDE
 from driver_gaze_ros.core.outputs import staged
 
@@ -183,6 +183,7 @@ def cache_checkpoint(name: str, data: bytes) -> Path:
     digest = hashlib.sha256(data).hexdigest()[:24]
     path = cache_dir() / "checkpoints" / digest / f"{name}.safetensors"
     if not path.exists():
+        writable_cache_dir("checkpoints")
         with staged(path, force=True) as draft:
             draft.write_bytes(data)
     return path

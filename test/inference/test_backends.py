@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.core import files
+from driver_gaze_ros.core.errors import DriverGazeError, OutputError
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.playback import frame_states
@@ -205,6 +206,23 @@ def test_auto_falls_back_when_onnx_runtime_cannot_be_imported(glance, monkeypatc
     chosen = load_backend(glance, "auto", "cpu")
     assert chosen.name == "eager"
     assert "The onnx backend cannot start" in chosen.passed_over[0]
+
+
+@pytest.mark.parametrize("blocked", ["", "backends", "checkpoints"])
+def test_a_cache_that_cannot_be_written_is_one_error(tmp_path, monkeypatch, blocked):
+    """A file stands in the folder's place, since permissions would not stop root."""
+    folder = tmp_path / "driver_gaze_ros" / blocked
+    folder.parent.mkdir(exist_ok=True)
+    folder.touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with pytest.raises(OutputError, match=r"cannot be written\. Set XDG_CACHE_HOME"):
+        load_backend(find_model("glance"), "auto", "cpu")
+
+
+def test_a_prepared_cache_may_be_read_only(glance, monkeypatch):
+    load_backend(glance, "onnx")
+    monkeypatch.setattr(files, "ensure_writable", lambda _: False)
+    assert load_backend(find_model("glance"), "auto", "cpu").name == "onnx"
 
 
 def test_a_build_that_fails_leaves_only_its_log(glance, tmp_path, monkeypatch):

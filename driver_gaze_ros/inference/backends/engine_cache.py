@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 
 from driver_gaze_ros.core.errors import DriverGazeError, ModelError
-from driver_gaze_ros.core.files import SAFE_IMPORTS, cache_dir, fingerprint
+from driver_gaze_ros.core.files import SAFE_IMPORTS, cache_dir, fingerprint, writable_cache_dir
 from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.inference.backends import self_check
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
@@ -66,8 +66,7 @@ class EngineCache:
         """Compile the model unless it is cached. If another process is compiling it, wait."""
         if self.is_built and not rebuild:
             return
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with self.folder.with_suffix(".lock").open("w") as lock:
+        with (writable_cache_dir("backends") / f"{self.folder.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if rebuild or not self.is_built:
                 self._compile_in_subprocess()
