@@ -87,21 +87,23 @@ def run(name: str, make_node: Callable[[str], Node], *, sends_frames: bool = Fal
         use_small_segment()
     node = None
     try:
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, _stop)
+        _on_stop_signal(_interrupt)
         _init_ros(sys.argv)
         try:
             node = make_node(name)
         except OSError as error:  # such as a file that cannot be read or written
             raise DriverGazeError(f"Cannot start: {error}") from error
-        ThrottlingExecutor().spin_node(node)
+        executor = ThrottlingExecutor()
+        # Raised inside rclpy's C++, a KeyboardInterrupt would come out as some other error.
+        _on_stop_signal(lambda *_: executor.request_stop())
+        executor.spin_node(node)
     except KeyboardInterrupt:
         pass
     except DriverGazeError as error:
         rclpy.logging.get_logger(name).fatal(str(error))
         sys.exit(EXIT_MISCONFIGURED)
     finally:
-        _ignore_stop_signals()
+        _on_stop_signal(signal.SIG_IGN)
         if node:
             node.destroy_node()
         rclpy.try_shutdown()
@@ -133,13 +135,17 @@ class ThrottlingExecutor(SingleThreadedExecutor):
     def __init__(self) -> None:
         super().__init__()
         self._next_wait_s: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
+        self._stop_requested = False
+
+    def request_stop(self) -> None:
+        self._stop_requested = True
 
     def spin_node(self, node: Node) -> None:
-        """Spin until a callback or a signal handler raises."""
+        """Spin until a stop is requested, or a callback raises."""
         self.add_node(node)
         # Without a timeout, a wait that leaves /clock out could last until the next frame.
         timeout_s = _CLOCK_PERIOD_S if node.get_parameter("use_sim_time").value else None
-        while True:
+        while not self._stop_requested:
             self.spin_once(timeout_s)
 
     def can_execute(self, entity: Any) -> bool:
@@ -167,15 +173,14 @@ def _can_write_logs() -> bool:
         return False
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
-    _ignore_stop_signals()
+def _on_stop_signal(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    _on_stop_signal(signal.SIG_IGN)  # Ctrl-C may come twice, from the terminal and from the launch
     raise KeyboardInterrupt
-
-
-def _ignore_stop_signals() -> None:
-    """Ctrl-C may reach a node twice, from the terminal and from the launch."""
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
 
 
 class _RosLogHandler(logging.Handler):

@@ -10,6 +10,7 @@ from driver_gaze_ros.nodes.runtime import ThrottlingExecutor, now_s, temporary_n
 def test_a_fast_clock_is_read_at_50_hz_at_most_and_its_last_tick_is_not_missed():
     with temporary_node("follower", ["-p", "use_sim_time:=true"]) as (node, executor):
         executor.remove_node(node)
+        throttling = ThrottlingExecutor()
         clock, ticks, times_s = node.create_publisher(Clock, "/clock", 1), [], set()
 
         def tick():
@@ -18,10 +19,9 @@ def test_a_fast_clock_is_read_at_50_hz_at_most_and_its_last_tick_is_not_missed()
                 ticks.append(len(ticks) + 1)
                 clock.publish(Clock(clock=time_message(ticks[-1])))
             elif now_s(node) == pytest.approx(ticks[-1]):
-                raise SystemExit
+                throttling.request_stop()
 
         wall_timer(node, 0.001, tick)
         start_s = monotonic()
-        with pytest.raises(SystemExit):
-            ThrottlingExecutor().spin_node(node)
+        throttling.spin_node(node)
     assert len(times_s) <= 2 + 50 * (monotonic() - start_s)

@@ -96,13 +96,15 @@ def test_live_maps_are_those_of_predict_with_the_same_map(replay, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def overrun(tmp_path_factory):
+def overrun(town, tmp_path_factory):
     """A slow network behind a fast camera, with no GPS. Predictions are kept by frame number,
     with how many frames had been sent when it came."""
     network, checkpoint = checkpoint_of(tmp_path_factory.mktemp("slow"), width=48)
     # Each pixel swells and fades slowly, so a frame lost on a busy machine changes a clip little.
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (224, 224, 3)).astype(np.float32)
-    frames = np.uint8([127 + 127 * np.cos(phases + index / 10) for index in range(FRAMES)])
+    noise = np.array([127 + 127 * np.cos(phases + index / 10) for index in range(FRAMES)])
+    road = cv2.resize(town.drive.render(0), (224, 224))  # noise alone looks like a covered lens
+    frames = np.uint8(0.75 * road + 0.25 * noise)
     sent, predictions = [], {}
     with launched(model=checkpoint, **EAGER) as graph:
         camera = graph.node.create_publisher(Image, "/camera/image_raw", FRAMES)
