@@ -2,14 +2,11 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-
-if TYPE_CHECKING:
-    from driver_gaze_ros.core.camera import CameraConfig
 
 app = typer.Typer(
     help="Predict where an attentive driver would look, from a camera and GPS.",
@@ -58,14 +55,6 @@ StraightAhead = Annotated[
     ),
 ]
 Side = Annotated[TrafficSide, typer.Option(help="The side of the road that traffic keeps to.")]
-
-
-def rig(
-    fov_deg: float, straight_ahead: tuple[float, float] | None, side: TrafficSide
-) -> "CameraConfig":
-    from driver_gaze_ros.core.camera import CameraConfig  # which would slow --help
-
-    return CameraConfig(fov_deg, straight_ahead, left_hand_traffic=side is TrafficSide.LEFT)
 
 
 def progress_bar() -> Progress:

@@ -369,10 +369,11 @@ def _expand_compact_date(text: str) -> str:
 
 def _parse_time(text: str) -> float:
     """A number as it stands, a date in seconds since 1970, or a time of day in seconds."""
-    text = _expand_compact_date(text)
-    number = parse_number(text)
-    if number is not None:
-        return number
+    if ":" not in text:
+        text = _expand_compact_date(text)
+        number = parse_number(text)
+        if number is not None:
+            return number
     parts = _DATE_TIME.fullmatch(text)
     if not parts:
         raise ValueError(
