@@ -7,6 +7,8 @@ from enum import Enum, auto
 from statistics import median
 from typing import Generic, TypeVar
 
+from driver_gaze_ros.core.faults import Fault
+
 T = TypeVar("T")
 
 STUCK_AFTER = 4  # this many repeats in a row are more than a stray copy
@@ -17,6 +19,15 @@ _LOOP_SLACK_S = 0.25  # the first messages of a pass are often lost
 _ERRATIC_RESTARTS = 3
 _STABLE_S = 10.0  # after this long without a restart, the earlier ones are forgotten
 _OFFSET_SAMPLES = 5  # one a second: enough to outvote the outliers when a bag loops or pauses
+
+STUCK_STAMPS = Fault(
+    "stuck_stamps", "The camera's stamps are zero or stuck: frames are stamped as they arrive."
+)
+ERRATIC_STAMPS = Fault(
+    "erratic_stamps",
+    "The camera's stamps keep stepping back: frames are stamped as they arrive. Check its driver.",
+)
+OUT_OF_ORDER = Fault("out_of_order", "A frame's stamp was repeated or late.")
 
 
 class Step(Enum):

@@ -9,9 +9,10 @@ from driver_gaze_ros.core.context import Fix, Velocity
 from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.drives.drive import Drive, Reading
 from driver_gaze_ros.inference.predictor import Prediction, Predictor
-from driver_gaze_ros.inference.preprocessor import OUT_OF_ORDER, FrameState, Preprocessor
+from driver_gaze_ros.inference.preprocessor import FrameState, Preprocessor
 from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.streets.coverage import coverage_warning

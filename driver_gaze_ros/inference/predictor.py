@@ -16,10 +16,11 @@ from driver_gaze_ros.core.errors import InputError, SettingError
 from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.limits import check_image_size
+from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.inference.backends import Outputs, load_backend
 from driver_gaze_ros.inference.camera_health import blind_density
 from driver_gaze_ros.inference.points import find_glimpses, find_peaks
-from driver_gaze_ros.inference.preprocessor import NO_GPS, OUT_OF_ORDER, FrameState, Preprocessor
+from driver_gaze_ros.inference.preprocessor import NO_GPS, FrameState, Preprocessor
 from driver_gaze_ros.networks.catalog import find_model, without_frames
 from driver_gaze_ros.networks.header import read_header
 

@@ -12,7 +12,13 @@ from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Veloc
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
-from driver_gaze_ros.core.timing import ClockOffset, StampedBuffer, StampFilter
+from driver_gaze_ros.core.timing import (
+    ERRATIC_STAMPS,
+    STUCK_STAMPS,
+    ClockOffset,
+    StampedBuffer,
+    StampFilter,
+)
 from driver_gaze_ros.inference.backends import Backend, Sample
 from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
 from driver_gaze_ros.inference.camera_health import CameraHealth
@@ -25,15 +31,6 @@ if TYPE_CHECKING:
 
 CONTEXT_MAX_AGE_S = 2.0
 _CAMERA_GAP_S = 2.5
-
-STUCK_STAMPS = Fault(
-    "stuck_stamps", "The camera's stamps are zero or stuck: frames are stamped as they arrive."
-)
-ERRATIC_STAMPS = Fault(
-    "erratic_stamps",
-    "The camera's stamps keep stepping back: frames are stamped as they arrive. Check its driver.",
-)
-OUT_OF_ORDER = Fault("out_of_order", "A frame's stamp was repeated or late.")
 CAMERA_GAP = Fault("camera_gap", f"The camera sent no frame for over {_CAMERA_GAP_S} s.")
 NO_GPS = "no_gps"
 
