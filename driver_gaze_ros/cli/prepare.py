@@ -15,8 +15,10 @@ def prepare(
     device: shared.Device = "auto",
     force: Annotated[bool, typer.Option("--force", help="Compile it again.")] = False,
 ) -> None:
-    """Compile and check a model ahead of a drive, so that the launch starts at once."""
+    """Fetch, compile and check a model before a drive, so that the launch starts at once."""
     from driver_gaze_ros.inference.predictor import Predictor
+    from driver_gaze_ros.networks.catalog import find_model
 
+    find_model(model, fetch=True)
     ready = Predictor(model, backend=backend, device=device, rebuild=force).backend
     console.print(f"{model} is ready: {ready.name} in {ready.precision} on {ready.device}.")

@@ -27,17 +27,13 @@ def train(
         bool, typer.Option("--cross-validate", help="Train once for each fold, and score them all.")
     ] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the last finished epoch.")
+        bool, typer.Option("--resume", help="Continue from the last finished epoch.")
     ] = False,
     force: Force = False,
 ) -> None:
     """Train a model, and write a checkpoint that `model:=` takes."""
-    if missing := [name for name in _TRAIN_EXTRA if find_spec(name) is None]:
-        raise SettingError(
-            f"Training needs {', '.join(missing)}. In the repository: pip install -e '.[train]'"
-        )
-    from driver_gaze_ros.training.cross_validation import cross_validate, pooled
-    from driver_gaze_ros.training.fit import fit, is_first_process
+    require_train_extra()
+    from driver_gaze_ros.training.fit import cross_validate, fit, is_first_process, pooled
     from driver_gaze_ros.training.recipe import load_recipe
 
     recipe = load_recipe(recipe_file, overrides or [])
@@ -53,6 +49,14 @@ def train(
             Console().print(_table(rows))
         for result in results:
             console.print(f"Wrote {result.checkpoint}")
+
+
+def require_train_extra() -> None:
+    missing = [name for name in _TRAIN_EXTRA if find_spec(name) is None]
+    if missing:
+        raise SettingError(
+            f"Training needs {', '.join(missing)}. In the repository: pip install -e '.[train]'"
+        )
 
 
 def _table(rows: dict[str, dict[str, float]]) -> Table:

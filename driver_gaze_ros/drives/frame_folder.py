@@ -6,13 +6,13 @@ A `boxes.csv` beside `frames/` or `fixations.csv` labels people and vehicles.
 """
 
 import csv
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from decimal import Decimal
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.core.errors import InputError, did_you_mean
 from driver_gaze_ros.core.limits import check_image_size
 from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.drives.tables import Table, parse_number
 from driver_gaze_ros.messages.images import decode_image
 
 DEFAULT_VIEWER = "driver"
@@ -32,8 +33,8 @@ BOX_CLASSES = {
     **dict.fromkeys(("vehicle", "car", "bus", "truck", "train"), 1),
 }
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-_MAX_TITLE_LINES = 50
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_DECIMAL = r"(?<![\d.])\d+\.\d+(?!\.?\d)"  # 1.05, but no part of 12.00.59
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,19 +105,37 @@ def read_frame_folder(
             f"{folder} holds neither frames/ with maps/ of the same names, nor images with a "
             "fixations.csv. Check the path."
         )
-    return sorted(stills, key=lambda still: (_by_number(still.clip), _by_number(still.name)))
+    return stills
 
 
 def find_images(folder: Path, extra_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
     """The images in a folder and below it, by their relative paths without a suffix."""
     images: dict[str, Path] = {}
     for path in _visible_files(folder):
-        if path.suffix.lower() in _IMAGE_SUFFIXES + extra_suffixes:
+        if path.suffix.lower() in IMAGE_SUFFIXES + extra_suffixes:
             key = path.relative_to(folder).with_suffix("").as_posix()
             if key in images:
                 raise InputError(f"{images[key]} and {path} have the same name. Remove one.")
             images[key] = path
     return images
+
+
+def in_number_order(files: list[Path]) -> list[Path]:
+    """frame_2 comes before frame_10, and 1.05 before 1.4."""
+    numbers = {number for file in files for number in re.findall(_DECIMAL, file.stem)}
+    fractions = [number.partition(".")[2] for number in numbers if not number.endswith(".0")]
+    # In 1.9, 1.10, 1.11 the dot only separates two counters: a decimal would not end in 0.
+    has_twins = len(set(map(Decimal, numbers))) < len(numbers)
+    ends_in_zero = any(fraction.endswith("0") for fraction in fractions)
+    starts_with_zero = any(fraction.startswith("0") for fraction in fractions)
+    are_counters = has_twins or (ends_in_zero and not starts_with_zero)
+    pattern = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
+
+    def key(file: Path) -> tuple[list[str | Decimal], str]:
+        parts = re.split(pattern, file.stem)  # text and numbers alternate
+        return [Decimal(part) if n % 2 else part for n, part in enumerate(parts)], file.name
+
+    return sorted(files, key=key)
 
 
 def find_maps(folder: Path, names: list[str]) -> list[Path]:
@@ -183,7 +202,7 @@ def _has_maps(folder: Path) -> bool:
 
 def _visible(folder: Path) -> list[Path]:
     # Hidden files include the "._" twins that macOS leaves in archives.
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return in_number_order([path for path in folder.iterdir() if not path.name.startswith(".")])
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
@@ -208,12 +227,16 @@ def _with_fixations(folder: Path, viewer: str, sigma_of_width: float) -> list[St
     if viewer not in by_viewer:
         raise InputError(f"{table} has no viewer '{viewer}'. {did_you_mean(viewer, by_viewer)}")
     images = folder / "frames" if (folder / "frames").is_dir() else folder
-    stills = []
-    for name, points in by_viewer[viewer].items():
-        if not (images / name).is_file():
-            raise InputError(f"{images / name} is missing. Restore it, or drop its fixations.")
-        stills.append(Still(name, images / name, None, np.array(points), sigma_of_width))
-    return stills
+    fixations = by_viewer[viewer]
+    files = {path.relative_to(images).as_posix(): path for path in _visible_files(images)}
+    missing = sorted(fixations.keys() - files.keys())
+    if missing:
+        raise InputError(f"{images / missing[0]} is missing. Restore it, or drop its fixations.")
+    return [
+        Still(name, path, None, np.array(fixations[name]), sigma_of_width)
+        for name, path in files.items()
+        if name in fixations
+    ]
 
 
 def _read_boxes(table: Path) -> dict[str, Floats]:
@@ -229,39 +252,23 @@ def _read_boxes(table: Path) -> dict[str, Floats]:
 
 
 def _read_table(
-    table: Path, texts: tuple[str, ...], numbers: tuple[str, ...]
+    path: Path, texts: tuple[str, ...], numbers: tuple[str, ...]
 ) -> Iterator[tuple[dict[str, str], list[float]]]:
     """Each row's cells by column, and the values of the columns named in `numbers`."""
-    with table.open(newline="", encoding="utf-8-sig", errors="replace") as lines:
-        header_line, delimiter, header = _find_header(table, lines, texts + numbers)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        try:
-            for cells in ([cell.strip() for cell in row] for row in reader):
-                if not any(cells) or [cell.lower() for cell in cells] == header:
-                    continue
-                row = dict(zip(header, cells, strict=False))
-                values = [float(row[name].replace(",", ".")) for name in numbers]
-                if any(cells[len(header) :]) or not all(map(math.isfinite, values)):
-                    raise ValueError(cells)
-                row["image"] = row["image"].replace("\\", "/").removeprefix("frames/")
-                yield row, values
-        except (KeyError, ValueError, csv.Error) as error:
-            raise InputError(
-                f"{table}, line {header_line + reader.line_num}: give one value for each column, "
-                f"with {', '.join(numbers)} as numbers."
-            ) from error
-
-
-def _find_header(
-    table: Path, lines: Iterator[str], columns: tuple[str, ...]
-) -> tuple[int, str, list[str]]:
-    """The header's line number, its delimiter and its names."""
-    for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), start=1):
-        for delimiter in ",;\t|":
-            header = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
-            if set(columns) <= set(header):
-                return number, delimiter, header
-    raise InputError(f"{table} needs a line, in UTF-8, that names columns {', '.join(columns)}.")
+    try:
+        names = {name: [name] for name in (*texts, *numbers, "viewer")}
+        table = Table(_read_bytes(path), names, optional=["viewer"])
+        for line, cells in table.rows():
+            row = {name: cells[index] for name, index in table.columns.items()}
+            row["image"] = (
+                row["image"].replace("\\", "/").removeprefix("./").removeprefix("frames/")
+            )
+            values = [parse_number(row[name]) for name in numbers]
+            if None in values:
+                raise ValueError(f"line {line} must give {', '.join(numbers)} as numbers")
+            yield row, cast(list[float], values)
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -269,8 +276,3 @@ def _read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _by_number(name: str) -> list[str | int]:
-    """A sort key under which frame_2 comes before frame_10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

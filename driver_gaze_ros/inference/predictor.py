@@ -19,6 +19,7 @@ from driver_gaze_ros.core.limits import check_image_size
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.inference.backends import Outputs, load_backend
 from driver_gaze_ros.inference.camera_health import blind_density
+from driver_gaze_ros.inference.objects import DetectedObject, attend_to_objects, decode_detections
 from driver_gaze_ros.inference.points import find_glimpses, find_peaks
 from driver_gaze_ros.inference.preprocessor import NO_GPS, FrameState, Preprocessor
 from driver_gaze_ros.networks.catalog import find_model, without_frames
@@ -40,6 +41,7 @@ class Prediction:
     context: Context | None = field(repr=False)
     outputs: Outputs = field(repr=False)
     faults: tuple[Fault, ...] = ()
+    objects: tuple[DetectedObject, ...] = ()  # near people and vehicles, if the model finds them
 
     @property
     def stamp_s(self) -> float:
@@ -139,12 +141,18 @@ class Predictor:
     def run(self, state: FrameState) -> Prediction:
         outputs = self.backend(state.sample())
         straight_ahead = self.preprocessor.straight_ahead
+        ahead = straight_ahead.angles(state.camera)
         if state.blind:  # so the network's outputs mean nothing, and only their grid is kept
-            ahead = straight_ahead.angles(state.camera)
             outputs = {"density": blind_density(state.camera, ahead, outputs["density"].shape)}
-        elif state.context and "scene" in outputs:
+        if state.context and "scene" in outputs:
             straight_ahead.learn(outputs["scene"], state.camera, state.context)
-        return Prediction(state.frame, state.camera, state.context, outputs, state.faults)
+        objects: tuple[DetectedObject, ...] = ()
+        if "objects" in outputs:
+            detections = decode_detections(outputs.pop("objects"))
+            outputs["density"], objects = attend_to_objects(
+                outputs["density"], detections, state.camera, ahead, state.context
+            )
+        return Prediction(state.frame, state.camera, state.context, outputs, state.faults, objects)
 
     def reset(self, map: "str | PathLike[str] | RoadMap | None" = None) -> None:
         """Begin another drive, on this map or else on the same one."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -11,7 +12,7 @@ from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.networks.header import Header, cache_checkpoint, read_header
 
-SHIPPED = ("glance", "glance_scene", "mean_prior")
+SHIPPED = ("glance", "glance_large", "glance_scene", "mean_prior")
 # These ship without weights, and run by name once their checkpoint is in models/.
 WITHOUT_WEIGHTS = {
     "multi_branch_ra": "Train it with `driver-gaze train`, as models/multi_branch_ra.md shows.",
@@ -20,15 +21,42 @@ WITHOUT_WEIGHTS = {
 }
 
 
-# How the shipped experts are weighed; models/glance.md gives the reasons.
-ALPHA = 0.5
-SHARPNESS = 1.5
+_DINOV2 = {
+    "repo_id": "facebook/dinov2-small",
+    "filename": "model.safetensors",
+    "revision": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
+
+# Each glance's scene expert, and how it is weighed against the context expert. The models' cards
+# give the reasons.
+_SCENE_EXPERTS = {"glance": "glance_scene", "glance_large": "glance_large_heads"}
+BLENDS = {
+    "glance": {"alpha": 0.5, "sharpness": 1.5},
+    "glance_large": {"alpha": 0.5, "sharpness": 1.5},
+}
 
 
-def find_model(model: str) -> Path:
-    """The checkpoint for a model's name, or for a path."""
-    if model == "glance":
-        return join_glance(_installed("glance_scene"), _installed("glance_context"))
+def find_model(model: str, *, fetch: bool = False) -> Path:
+    """The checkpoint for a model's name, or for a path.
+
+    If it needs a published encoder that is not here yet, that is fetched with `fetch`, and is an
+    error without.
+    """
+    checkpoint = _find_checkpoint(model)
+    if _needs_dinov2(read_header(checkpoint).settings):
+        dinov2_weights(fetch=fetch)
+    return checkpoint
+
+
+def _needs_dinov2(settings: Mapping[str, Any]) -> bool:
+    """Whether the network, or any network inside it, is a scene expert on DINOv2."""
+    parts = [value for value in settings.values() if isinstance(value, dict)]
+    return settings.get("encoder") == "dinov2" or any(map(_needs_dinov2, parts))
+
+
+def _find_checkpoint(model: str) -> Path:
+    if model in _SCENE_EXPERTS:
+        return _join_experts(model)
     if model in SHIPPED:
         return _installed(model)
     if model in WITHOUT_WEIGHTS:
@@ -47,25 +75,44 @@ def find_model(model: str) -> Path:
     return path.resolve()
 
 
+def dinov2_weights(*, fetch: bool = False) -> Path:
+    """The published encoder of glance_large, in Hugging Face's cache. Only `fetch` goes online."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(**_DINOV2)
+    if isinstance(cached, str):
+        return Path(cached)
+    if not fetch:
+        raise ModelError(
+            f"This model needs the encoder {_DINOV2['repo_id']}, which has not been fetched. Run "
+            "`driver-gaze prepare --model glance_large` once, with an internet connection."
+        )
+    try:
+        return Path(hf_hub_download(**_DINOV2))
+    except OSError as error:
+        raise ModelError(
+            f"The encoder {_DINOV2['repo_id']} (88 MB) could not be fetched from Hugging Face. "
+            "Check the connection, or copy ~/.cache/huggingface from a machine that has it."
+        ) from error
+
+
 def _installed(name: str) -> Path:
     return share_dir() / "models" / f"{name}.safetensors"
 
 
-def join_glance(scene: Path, context: Path) -> Path:
-    """The experts ship apart because their terms differ."""
-    files = {"scene": scene, "context": context}
+def _join_experts(model: str) -> Path:
+    """The experts ship apart so that each can be trained again alone."""
+    files = {"scene": _installed(_SCENE_EXPERTS[model]), "context": _installed("glance_context")}
     headers = {part: read_header(path) for part, path in files.items()}
     header = Header(
         "glance",
-        {part: header.settings for part, header in headers.items()},
+        {part: header.settings for part, header in headers.items()} | {"fallback": False},
         replace(headers["context"].inputs, frame_size=headers["scene"].inputs.frame_size),
         headers["context"].notes | {"scene": headers["scene"].notes},
     )
     weights = {f"{part}.{k}": v for part, path in files.items() for k, v in load_file(path).items()}
-    blend = {"blend.alpha": ALPHA, "blend.sharpness": SHARPNESS}
-    return _cached(
-        "glance", header, weights | {k: np.array(v, np.float32) for k, v in blend.items()}
-    )
+    blend = {f"blend.{name}": np.array(value, np.float32) for name, value in BLENDS[model].items()}
+    return _cached(model, header, weights | blend)
 
 
 def without_frames(checkpoint: Path) -> Path:

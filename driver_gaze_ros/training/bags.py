@@ -1,16 +1,20 @@
-"""Bags with measured gaze or truth maps, as a source of samples."""
+"""Bags with measured gaze or ground-truth maps, as a source of samples."""
 
+import ast
 import fcntl
 import hashlib
 import logging
+from bisect import bisect_right
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 
+import cv2
 import numpy as np
 from pydantic import Field, PositiveInt
 
 import driver_gaze_ros
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError, SettingError
 from driver_gaze_ros.core.files import cache_dir, fingerprint
 from driver_gaze_ros.core.outputs import staged
@@ -18,20 +22,11 @@ from driver_gaze_ros.drives.drive import is_bag
 from driver_gaze_ros.drives.runs import map_for, run_range
 from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.training.cache import CachedSamples
-from driver_gaze_ros.training.joined import Joined, Remounted
-from driver_gaze_ros.training.samples import Source, Split, local_path
+from driver_gaze_ros.training.samples import Draw, Sample, Samples, Source, Split, local_path
 
 logger = logging.getLogger(__name__)
 
-# The code that decides what a sample holds. A change to it must not be served from the cache.
-_SHAPING = (
-    "streets/*.py",
-    "inference/*.py",
-    "drives/*.py",
-    "drives/storage/*.py",
-    "training/cache.py",
-    "training/extract.py",
-)
+_SPREAD_KEPT = 0.8  # a few drives with far-off mounts inflate the deviation
 
 
 class BagSource(Source):
@@ -51,36 +46,45 @@ class BagSource(Source):
     def split(self, inputs: Inputs) -> Split:
         training, validation = self._select(self.training), self._select(self.validation)
         if self.fold is not None:
+            if len(training) < self.folds:
+                raise SettingError(
+                    f"{len(training)} training bags are too few to fill data.folds={self.folds}. "
+                    "Lower data.folds, or add bags."
+                )
             validation = training[self.fold :: self.folds]
             training = [bag for bag in training if bag not in validation]
-        if both := sorted(set(training) & set(validation)):
+        both = sorted(set(training) & set(validation))
+        if both:
             raise SettingError(f"{both[0]} is in both data.training and data.validation.")
         if (inputs.patch or inputs.road) and not self.map:
             logger.warning("The network reads the map, but data.map names none.")
-        learnt = [self._cached(bag, self._map_for(bag), inputs) for bag in training]
-        held = [self._cached(bag, self._map_for(bag), inputs) for bag in validation]
-        notes = _provenance(learnt, held)
+        training_parts = [self._cached(bag, self._map_for(bag), inputs) for bag in training]
+        validation_parts = [self._cached(bag, self._map_for(bag), inputs) for bag in validation]
+        notes = _provenance(training_parts, validation_parts)
         if self.also_without_map and self.map:
-            learnt += [self._cached(bag, None, inputs) for bag in training]
-        if not (count := sum(map(len, learnt))):
+            training_parts += [self._cached(bag, None, inputs) for bag in training]
+        count = sum(map(len, training_parts))
+        if not count:
             raise InputError("No frame of the training bags has ground truth.")
-        mean_map = reduce(np.add, (part.truth_sum for part in learnt)) / count
+        mean_map = reduce(np.add, (part.truth_sum for part in training_parts)) / count
         shuffled = self.shuffle_mounts and inputs.bearings_grid
-        joined = Remounted(learnt) if shuffled else Joined(learnt)
-        held_out = [part.notes["name"] for part in held]
-        return Split(joined, Joined(held), mean_map, held_out, notes)
+        samples = RandomMountSamples(training_parts) if shuffled else ConcatSamples(training_parts)
+        held_out = [part.notes["name"] for part in validation_parts]
+        return Split(samples, ConcatSamples(validation_parts), mean_map, held_out, notes)
 
     def _select(self, selection: str) -> list[Path]:
         """The bags for a list, between commas, of numbers, ranges of them, and name patterns."""
         folder, bags = local_path(self.folder), []
         for item in filter(None, map(str.strip, selection.split(","))):
-            if wanted := run_range(item):
+            numbers = run_range(item)
+            if numbers:
                 found = [
-                    p for p in folder.glob("*") if p.name.isdecimal() and int(p.name) in wanted
+                    p for p in folder.glob("*") if p.name.isdecimal() and int(p.name) in numbers
                 ]
             else:
                 found = [] if item.startswith("/") else list(folder.glob(item))
-            if not (found := list(filter(is_bag, found))):
+            found = list(filter(is_bag, found))
+            if not found:
                 raise InputError(f"No bag in {folder} matches '{item}'. Check data.folder.")
             bags += sorted(found)
         return list(dict.fromkeys(bags))
@@ -110,8 +114,7 @@ class BagSource(Source):
             include={"every", "grid", "fov_deg", "left_hand_traffic", "topics"}
         )
         digest = hashlib.sha256(repr((inputs, choices)).encode())
-        package = Path(driver_gaze_ros.__file__).parent
-        for source in sorted(file for pattern in _SHAPING for file in package.glob(pattern)):
+        for source in imported_sources("driver_gaze_ros.training.extract"):
             digest.update(source.read_bytes())
         files = sorted(bag.iterdir()) if bag.is_dir() else [bag]
         for file in filter(Path.is_file, [*files, *filter(None, [road_map])]):
@@ -120,21 +123,94 @@ class BagSource(Source):
 
 
 def _provenance(
-    learnt: Sequence[CachedSamples], held: Sequence[CachedSamples]
+    training_parts: Sequence[CachedSamples], validation_parts: Sequence[CachedSamples]
 ) -> dict[str, object]:
     """What the checkpoint records of its data."""
-    by_truth = {part.notes["truth"]: part.notes["name"] for part in (*learnt, *held)}
+    by_truth = {
+        part.notes["truth"]: part.notes["name"] for part in (*training_parts, *validation_parts)
+    }
     if len(by_truth) > 1:
         examples = ", ".join(f"{name} has {truth}" for truth, name in by_truth.items())
         raise InputError(f"The bags mix sources of truth ({examples}). Convert them alike.")
 
-    def said(key: str) -> list[str]:
-        return sorted({part.notes[key] for part in learnt if key in part.notes})
+    def noted(key: str) -> list[str]:
+        return sorted({part.notes[key] for part in training_parts if key in part.notes})
 
     return {
-        "trained_on": [part.notes["name"] for part in learnt],
+        "trained_on": [part.notes["name"] for part in training_parts],
         "truth": next(iter(by_truth), "none"),
-        "future_velocity": "yes" in said("future_velocity"),
-        "data_credit": said("credit"),
-        "data_terms": said("terms"),
+        "future_velocity": "yes" in noted("future_velocity"),
+        "data_credit": noted("credit"),
+        "data_terms": noted("terms"),
     }
+
+
+@cache
+def imported_sources(module: str) -> list[Path]:
+    """The source files of a module and of all that it imports from this package, at any depth.
+
+    They are parsed and not imported, since a training server may lack the bag and map libraries.
+    """
+    root = Path(driver_gaze_ros.__file__).parents[1]
+    sources: set[Path] = set()
+    pending = [module]
+    while pending:
+        path = root.joinpath(*pending.pop().split("."))
+        source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        if source in sources or not source.is_file():
+            continue
+        sources.add(source)
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if isinstance(node, ast.Import):
+                names = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}", *(f"{node.module}.{a.name}" for a in node.names)]
+            else:
+                continue
+            pending += [name for name in names if name.startswith("driver_gaze_ros.")]
+    return sorted(sources)
+
+
+class ConcatSamples(Samples):
+    """The cached samples of several drives, one after another."""
+
+    def __init__(self, drives: Sequence[CachedSamples]) -> None:
+        self._drives = [drive for drive in drives if len(drive)]
+        self._starts = np.cumsum([0, *map(len, self._drives)]).tolist()
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, draw: Draw) -> Sample:
+        number = self._drive_of(draw[0])
+        return self._drives[number][draw[0] - self._starts[number]]
+
+    def _drive_of(self, index: int) -> int:
+        return bisect_right(self._starts, index) - 1
+
+
+class RandomMountSamples(ConcatSamples):
+    """Gives each training sample a random camera mount in place of its drive's own.
+
+    The camera points a few degrees differently on every drive. Left alone, a network learns to
+    tell the drive from its speeds and to recall that drive's tilt, which helps on no other.
+    """
+
+    def __init__(self, drives: Sequence[CachedSamples]) -> None:
+        super().__init__(drives)
+        centres = np.array([_usual_bearing(drive) for drive in self._drives])
+        self._offsets, self._spread = centres - centres.mean(0), _SPREAD_KEPT * centres.std(0)
+
+    def __getitem__(self, draw: Draw) -> Sample:
+        sample, (index, seed) = super().__getitem__(draw), draw
+        if seed is not None:
+            mount = np.random.default_rng(seed).normal(0, self._spread)
+            sample["bearings"] += (mount - self._offsets[self._drive_of(index)]).astype(np.float32)
+        return sample
+
+
+def _usual_bearing(drive: CachedSamples) -> Floats:
+    """The centre of a drive's gaze. Squaring keeps rare glances aside from moving it."""
+    bearings = drive[0]["bearings"]
+    weights = cv2.resize(drive.truth_sum, bearings.shape[1::-1]) ** 2
+    return np.average(bearings.reshape(-1, 2), axis=0, weights=weights.ravel())

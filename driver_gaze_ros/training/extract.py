@@ -36,7 +36,8 @@ def extract(
 
     def samples() -> Iterator[Sample]:
         for state in islice(frame_states(drive, preprocessor), 0, None, source.every):
-            if (density := truth.map_at(truth.index_at(state.frame.stamp_s))) is not None:
+            density = truth.map_at(truth.index_at(state.frame.stamp_s))
+            if density is not None:
                 yield state.sample() | {"truth": density}
 
     write_samples(samples(), folder, bag.notes | {"name": bag.name, "truth": truth.source})

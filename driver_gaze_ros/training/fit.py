@@ -2,30 +2,36 @@
 
 import logging
 import os
-import shutil
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch import Tensor
 from torch.utils.data import DataLoader
 
-from driver_gaze_ros.core.errors import ModelError, OutputError, SettingError
-from driver_gaze_ros.core.outputs import staged
+from driver_gaze_ros.core.errors import ModelError, OutputError, SettingError, did_you_mean
+from driver_gaze_ros.core.outputs import check_replaceable, staged
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
+from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.networks.weights import read_tensors
+from driver_gaze_ros.training.augment import MIRRORS
 from driver_gaze_ros.training.lightning_module import GazeModule
-from driver_gaze_ros.training.mirror import MIRRORS
 from driver_gaze_ros.training.recipe import Model, Recipe
-from driver_gaze_ros.training.start import start
+from driver_gaze_ros.training.samples import Split
+from driver_gaze_ros.training.stills import StillSamples
+from driver_gaze_ros.training.teacher import EncodedSamples, FeatureCache
 
 MODEL_FILE = "model.safetensors"
 _STATE, _CURVES = "state", "curves"
-_WATCHED = "validation/kld"
+_MONITORED = "validation/kld"
 
 
 @dataclass(frozen=True)
@@ -37,38 +43,38 @@ class Result:
 
 def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     """Train, leaving the checkpoint, the curves and the state to resume in `recipe.output`."""
-    _quieten_lightning()
+    _silence_lightning()
     torch.manual_seed(recipe.seed)
     network = _build(recipe.model)
-    if recipe.fit.mirror and (fixed := sorted(network.inputs.shapes().keys() - MIRRORS.keys())):
+    fixed = sorted(network.inputs.shapes().keys() - MIRRORS.keys())
+    if recipe.fit.mirror and fixed:
         raise SettingError(f"fit.mirror cannot mirror this network's {fixed[0]}. Leave it out.")
-    split = recipe.data.split(network.inputs)
+    last = recipe.output / _STATE / "last.ckpt"
+    resuming = resume and last.is_file()
+    _check_output(recipe, resume=resume, force=force or resuming)
+    split = _with_features(recipe.data.split(network.inputs), network)
     if recipe.fit.patience and not len(split.validation):
         raise SettingError(
             "fit.patience needs validation samples. Set data.validation or data.fold."
         )
     if recipe.fit.device == "cuda" and not torch.cuda.is_available():
         raise SettingError("PyTorch finds no GPU. Pass fit.device=cpu.")
-    last = recipe.output / _STATE / "last.ckpt"
-    resuming = resume and last.is_file()
     if not resuming:
-        if not force:
-            _refuse_to_replace(recipe.output, resume=resume)
         draws = [(index, None) for index in range(len(split.training))]
         batches = DataLoader(
             split.training, recipe.fit.batch_size, sampler=draws, generator=torch.Generator()
         )
-        start(network, recipe.model, batches)
+        _initialise(network, recipe.model, batches)
         _clear_output(recipe.output)
 
-    learner = GazeModule(network, split, recipe)
+    module = GazeModule(network, split, recipe)
     trainer = _trainer(recipe, validates=len(split.validation) > 0)
     if any(weights.requires_grad for weights in network.parameters()):
-        trainer.fit(learner, ckpt_path=last if resuming else None)
+        trainer.fit(module, ckpt_path=last if resuming else None)
     scores = {}
     if len(split.validation):
         best = last.with_stem("best") if recipe.fit.patience else None
-        [logged] = trainer.validate(learner, ckpt_path=best, verbose=False)
+        [logged] = trainer.validate(module, ckpt_path=best, verbose=False)
         scores = {key.removeprefix("validation/"): value for key, value in logged.items()}
 
     checkpoint = recipe.output / MODEL_FILE
@@ -87,8 +93,33 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     return Result(checkpoint, scores, len(split.validation))
 
 
+def cross_validate(recipe: Recipe, *, resume: bool = False, force: bool = False) -> list[Result]:
+    """Fit once for each fold, into `fold_0`, `fold_1`, … under `recipe.output`."""
+    if recipe.fit.patience:
+        raise SettingError(
+            "Early stopping would choose an epoch on the fold being scored. Pass fit.patience=null."
+        )
+    results = []
+    for fold in range(recipe.data.folds):
+        changes = {
+            "data": recipe.data.model_copy(update={"fold": fold}),
+            "output": recipe.output / f"fold_{fold}",
+        }
+        results.append(fit(recipe.model_copy(update=changes), resume=resume, force=force))
+    return results
+
+
+def pooled(results: Sequence[Result]) -> dict[str, float]:
+    """Each score's mean over all held-out samples."""
+    weights = [result.validation_samples for result in results]
+    return {
+        name: float(np.average([result.scores[name] for result in results], weights=weights))
+        for name in results[0].scores
+    }
+
+
 def is_first_process() -> bool:
-    """Whether this is the process that writes and speaks, of those that torchrun started."""
+    """Whether this is rank 0, which alone writes files and prints, under torchrun."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -103,25 +134,96 @@ def _build(model: Model) -> Network:
     return network
 
 
-def _refuse_to_replace(output: Path, *, resume: bool) -> None:
+def _with_features(split: Split, network: Network) -> Split:
+    """Stills for a frozen encoder come with its cached features."""
+    cache = FeatureCache.of(network)
+    if cache and isinstance(split.training, StillSamples):
+        assert isinstance(split.validation, StillSamples)
+        training, validation = (
+            EncodedSamples(samples, cache) for samples in (split.training, split.validation)
+        )
+        return replace(split, training=training, validation=validation)
+    return split
+
+
+def _initialise(network: Network, model: Model, batches: Iterable[Mapping[str, Tensor]]) -> None:
+    """Published weights, then the samples' statistics, then the parts of earlier runs."""
+    earlier = {part: read_tensors(path.expanduser()) for part, path in model.start_from.items()}
+    if model.pretrained:
+        try:
+            network.load_pretrained()
+        except OSError as error:
+            raise ModelError(
+                "The pretrained weights could not be downloaded. Connect to the internet once, "
+                "or start from random weights with model.pretrained=false."
+            ) from error
+    if model.backbone:
+        network.load_backbone(read_tensors(model.backbone.expanduser()))
+    network.calibrate(batches)
+    for part, weights in earlier.items():
+        _load_part(network, part, weights, model.start_from[part])
+
+
+def _load_part(network: Network, part: str, weights: dict[str, Tensor], path: Path) -> None:
+    """From the checkpoint's part of that name or, if it has none, from the whole of it."""
+    parts = dict(network.named_children())
+    if part not in parts:
+        raise SettingError(f"model.start_from: no part '{part}'. {did_you_mean(part, parts)}")
+    prefix = f"{part}."
+    part_weights = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+    try:
+        parts[part].load_state_dict(part_weights or weights)
+    except RuntimeError as error:
+        raise SettingError(
+            f"model.start_from: {path} holds no '{part}' of this shape. Use the model.settings "
+            "that it was trained with."
+        ) from error
+
+
+def _check_output(recipe: Recipe, *, resume: bool, force: bool) -> None:
     if not is_first_process():  # the others might find what the first has just written
         return
-    mend = "--force to replace it, or another output=FOLDER."
+    output, checkpoint = recipe.output, recipe.output / MODEL_FILE
+    earlier = _state_and_curves(output) + ([checkpoint] if _was_trained(checkpoint) else [])
+    inputs = [recipe.model.backbone, *recipe.model.start_from.values()]
+    inputs = [path.expanduser() for path in inputs if path]
+    check_replaceable(output, (MODEL_FILE, _STATE, _CURVES), earlier, inputs)
+    if force:
+        return
+    advice = "--force to replace it, or another output=FOLDER."
     if (output / _STATE).exists() and not resume:
-        raise OutputError(f"{output} already holds a run. Pass --resume to go on with it, {mend}")
-    if (output / MODEL_FILE).exists():
-        raise OutputError(f"{output} already holds a model, and no state to resume. Pass {mend}")
+        raise OutputError(f"{output} already holds a run. Pass --resume to continue it, {advice}")
+    if checkpoint.exists():
+        raise OutputError(f"{output} already holds a model, and no state to resume. Pass {advice}")
+
+
+def _was_trained(checkpoint: Path) -> bool:
+    try:
+        return "recipe" in read_header(checkpoint).notes
+    except ModelError:
+        return False
+
+
+def _state_and_curves(output: Path) -> list[Path]:
+    """The files that an earlier run left beside its checkpoint."""
+    patterns = (
+        f"{_STATE}/last.ckpt",
+        f"{_STATE}/best.ckpt",
+        f"{_CURVES}/events.out.tfevents.*",
+        f"{_CURVES}/hparams.yaml",
+    )
+    return [file for pattern in patterns for file in output.glob(pattern)]
 
 
 def _clear_output(output: Path) -> None:
     """Drop an earlier run's state and curves. Its checkpoint stays until the new one is whole."""
     if is_first_process():
-        for name in (_STATE, _CURVES):
-            shutil.rmtree(output / name, ignore_errors=True)
+        for file in _state_and_curves(output):
+            file.unlink()
 
 
 def _trainer(recipe: Recipe, *, validates: bool) -> Trainer:
-    def keeper(name: str, monitor: str | None = None) -> ModelCheckpoint:
+    def checkpointer(name: str, monitor: str | None = None) -> ModelCheckpoint:
         return ModelCheckpoint(
             recipe.output / _STATE,
             name,
@@ -133,17 +235,19 @@ def _trainer(recipe: Recipe, *, validates: bool) -> Trainer:
     callbacks: list[Callback] = [LearningRateMonitor()]
     if recipe.fit.patience:
         callbacks += [
-            EarlyStopping(_WATCHED, patience=recipe.fit.patience),
-            keeper("best", _WATCHED),
+            EarlyStopping(_MONITORED, patience=recipe.fit.patience),
+            checkpointer("best", _MONITORED),
         ]
-    callbacks.append(keeper("last"))  # last in line, so that it saves what the others just learned
+    callbacks.append(checkpointer("last"))  # last in line, so that it saves the others' new state
     # torchrun sets these.
-    processes, here = (int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"))
+    processes, local_processes = (
+        int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE")
+    )
     return Trainer(
         accelerator=recipe.fit.device,
         strategy="ddp" if processes > 1 else "auto",
-        devices=here,
-        num_nodes=processes // here,
+        devices=local_processes,
+        num_nodes=processes // local_processes,
         precision=recipe.fit.precision,
         max_epochs=recipe.fit.epochs,
         limit_val_batches=None if validates else 0,
@@ -152,15 +256,15 @@ def _trainer(recipe: Recipe, *, validates: bool) -> Trainer:
         logger=TensorBoardLogger(recipe.output, _CURVES, version="", default_hp_metric=False),
         log_every_n_steps=10,
         enable_model_summary=False,
-        # The learner deals each epoch's samples out to the processes itself.
+        # GazeModule deals each epoch's samples out to the processes itself.
         reload_dataloaders_every_n_epochs=1,
         use_distributed_sampler=False,
     )
 
 
-def _quieten_lightning() -> None:
-    """Hide its tips, and its warnings about what is meant here."""
+def _silence_lightning() -> None:
+    """Hide its tips, and its warnings about what is intended here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    for meant in ("many workers", "in eval mode", "logging interval", "is not empty", "LeafSpec"):
-        warnings.filterwarnings("ignore", f".*{meant}")
+    for text in ("many workers", "in eval mode", "logging interval", "is not empty", "LeafSpec"):
+        warnings.filterwarnings("ignore", f".*{text}")

@@ -1,4 +1,4 @@
-"""Whether a model reads the scene: its peak should stay on one scene point as a picture changes."""
+"""Whether a model reads the scene: its peak should stay on one scene point as an image changes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,32 +12,32 @@ from driver_gaze_ros.core.frame import downsample
 from driver_gaze_ros.evaluation.metrics import to_density
 from driver_gaze_ros.networks.base import Network
 
-# A changed picture, and where its top left corner lies in the original (x, y).
-FrameState = tuple[np.ndarray, tuple[int, int]]
+# A changed image, and where its top left corner lies in the original (x, y).
+View = tuple[np.ndarray, tuple[int, int]]
 
 
-def _window(image: Pixels, left: float, top: float, width: float, height: float) -> FrameState:
-    """A part of the picture, given in shares of its size; black where it reaches outside."""
+def _window(image: Pixels, left: float, top: float, width: float, height: float) -> View:
+    """A part of the image, given in fractions of its size; black where it reaches outside."""
     rows, columns = image.shape[:2]
     x, y = round(left * columns), round(top * rows)
     move = np.array([[1, 0, -x], [0, 1, -y]], float)
     return cv2.warpAffine(image, move, (round(width * columns), round(height * rows))), (x, y)
 
 
-def _letterbox(image: Pixels, aspect_ratio: float) -> FrameState:
+def _letterbox(image: Pixels, aspect_ratio: float) -> View:
     height = image.shape[1] / aspect_ratio / image.shape[0]
     return _window(image, 0, (1 - height) / 2, 1, height)
 
 
-def _grey(image: Pixels) -> FrameState:
+def _grey(image: Pixels) -> View:
     return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), (0, 0)
 
 
-def _dark(image: Pixels) -> FrameState:
+def _dark(image: Pixels) -> View:
     return (0.3 * 255 * (image / 255) ** 1.5).astype(np.uint8), (0, 0)
 
 
-CHANGES: dict[str, Callable[[Pixels], FrameState]] = {
+CHANGES: dict[str, Callable[[Pixels], View]] = {
     "shifted left 20 %": partial(_window, left=0.2, top=0, width=1, height=1),
     "shifted right 20 %": partial(_window, left=-0.2, top=0, width=1, height=1),
     "shifted up 20 %": partial(_window, left=0, top=0.2, width=1, height=1),
@@ -73,7 +73,7 @@ def peak(network: Network, image: Pixels) -> np.ndarray:
 
 @torch.inference_mode()
 def density(network: Network, image: Pixels) -> torch.Tensor:
-    """A one-frame network's prediction (1, rows, columns) for an RGB picture, at its full size."""
+    """A one-frame network's prediction (1, rows, columns) for an RGB image, at its full size."""
     assert network.inputs.frame_size is not None
     clip = torch.from_numpy(downsample(image, network.inputs.frame_size))[None, None]
     return to_density(network(clip), image.shape[:2])

@@ -1,4 +1,4 @@
-"""One network, its samples and its optimiser, as Lightning wants them."""
+"""The LightningModule: a network with its data loaders, loss, optimiser and logging."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.data import DataLoader
 from torchmetrics import MeanMetric
 
@@ -16,14 +17,15 @@ from driver_gaze_ros.core.errors import SettingError, did_you_mean
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.positions import distance
-from driver_gaze_ros.training.mirror import mirror_some
-from driver_gaze_ros.training.pictures import contact_sheet
+from driver_gaze_ros.training.augment import mirror_some
 from driver_gaze_ros.training.recipe import Recipe
 from driver_gaze_ros.training.samples import Draw, Samples, Split
 
 Batch = dict[str, Tensor]
 
 _WARM_UP = 0.1  # of all steps
+_SAMPLES_SHOWN = 8
+_HEAT_RGB = torch.tensor([1.0, 0.2, 0.0]).view(3, 1, 1)
 
 
 class GazeModule(LightningModule):
@@ -68,11 +70,11 @@ class GazeModule(LightningModule):
         self.log_dict({"train/kld": kld, "train/cc": cc}, prog_bar=True)
         self.log_dict({f"train/{name}": loss for name, loss in losses.items()})
         if index == 0:
-            self._show("train", batch, prediction)
+            self._log_images("train", batch, prediction)
         return kld - self.recipe.fit.cc_weight * cc + sum(losses.values())
 
     def validation_step(self, batch: Batch, index: int) -> None:
-        with torch.autocast(self.device.type, enabled=False):  # score it as it is served
+        with torch.autocast(self.device.type, enabled=False):  # as at inference
             outputs = self.network.outputs(**self.network.pick(batch))
         prediction = metrics.to_density(outputs["log_density"], batch["truth"].shape[1:])
         mean_map = torch.from_numpy(self.split.mean_map).to(self.device)
@@ -83,7 +85,7 @@ class GazeModule(LightningModule):
             self.means[name](values)
             self.log(f"validation/{name}", cast(MeanMetric, self.means[name]))
         if index == 0:
-            self._show("validation", batch, prediction)
+            self._log_images("validation", batch, prediction)
 
     def configure_optimizers(self) -> Any:
         fit = self.recipe.fit
@@ -111,7 +113,9 @@ class GazeModule(LightningModule):
         if fit.schedule == "constant":
             return optimiser
         steps = fit.epochs * self._steps_per_epoch()
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace(step, steps))
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: _learning_rate_factor(step, steps)
+        )
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -139,16 +143,35 @@ class GazeModule(LightningModule):
             generator=torch.Generator(),  # or starting a loader would draw on dropout's numbers
         )
 
-    def _show(self, stage: str, batch: Batch, prediction: Tensor) -> None:
+    def _log_images(self, stage: str, batch: Batch, prediction: Tensor) -> None:
         if self.trainer.is_global_zero and isinstance(self.logger, TensorBoardLogger):
             frames = next(
                 (batch[name] for name in ("video", "clip", "flow") if name in batch), None
             )
-            sheet = contact_sheet(frames, batch["truth"], prediction.detach())
+            sheet = _contact_sheet(frames, batch["truth"], prediction.detach())
             self.logger.experiment.add_image(f"{stage}/samples", sheet, self.global_step)
 
 
-def _pace(step: int, steps: int) -> float:
-    """The share of the full learning rate: a linear rise, then half a cosine down to zero."""
-    rise = (step + 1) / (_WARM_UP * steps)
-    return min(rise, 0.5 + 0.5 * math.cos(math.pi * step / steps))
+def _learning_rate_factor(step: int, steps: int) -> float:
+    """A linear warm-up, then cosine decay to zero."""
+    warm_up = (step + 1) / (_WARM_UP * steps)
+    return min(warm_up, 0.5 + 0.5 * math.cos(math.pi * step / steps))
+
+
+def _contact_sheet(clip: Tensor | None, truth: Tensor, prediction: Tensor) -> Tensor:
+    """Samples side by side (3, rows, columns): the ground truth above and the prediction below.
+
+    They lie over each clip's newest frame, or over black if the network sees none.
+    """
+    if clip is None:
+        frames = torch.zeros(1, 3, *truth.shape[1:])
+    else:
+        frames = clip[:_SAMPLES_SHOWN, -1].cpu().permute(0, 3, 1, 2) / 255
+    rows = []
+    for maps in (truth, prediction):
+        heat = F.interpolate(
+            maps[:_SAMPLES_SHOWN, None].float().cpu(), frames.shape[2:], mode="bilinear"
+        )
+        opacity = 0.8 * heat / heat.amax((2, 3), keepdim=True)
+        rows.append(torch.cat(list(torch.lerp(frames, _HEAT_RGB, opacity)), dim=2))
+    return torch.cat(rows, dim=1)

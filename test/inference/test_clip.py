@@ -15,7 +15,7 @@ from driver_gaze_ros.inference.clip import flow_image
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.inference.segmenter import load_segmenter
 from driver_gaze_ros.networks.header import Inputs, Video
-from driver_gaze_ros.training.mirror import MIRRORS
+from driver_gaze_ros.training.augment import MIRRORS
 
 NOISE = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
 TEXTURE = cv2.resize(NOISE, (64, 64), interpolation=cv2.INTER_CUBIC)

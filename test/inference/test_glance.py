@@ -16,7 +16,7 @@ from driver_gaze_ros.drives.playback import Playback
 from driver_gaze_ros.drives.sources import open_drive
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.inference.preprocessor import Preprocessor
-from driver_gaze_ros.networks.catalog import SHARPNESS, find_model, without_frames
+from driver_gaze_ros.networks.catalog import BLENDS, find_model, without_frames
 from driver_gaze_ros.streets.load import load_map
 
 SIZE = 1920, 1080
@@ -97,7 +97,7 @@ def test_nothing_stamped_after_a_frame_changes_its_prediction(glance, town, gps_
 
 def test_without_a_fix_the_scene_alone_decides(glance, town):
     events = [(0, Frame(0, town.drive.render(0)))]
-    scene = Model(find_model("glance_scene")).on(events) ** SHARPNESS
+    scene = Model(find_model("glance_scene")).on(events) ** BLENDS["glance"]["sharpness"]
     assert glance.on(events) == pytest.approx(scene / scene.sum(), abs=1e-6)
 
 

@@ -6,11 +6,11 @@ import onnxruntime
 import pytest
 import torch
 
+from driver_gaze_ros.drives.frame_folder import read_frame_folder
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.training.invariance import CHANGES, peak, peak_drifts
 from driver_gaze_ros.training.recipe import load_recipe
-from driver_gaze_ros.training.stills import read_stills
 
 ROOT = Path(__file__).parents[2]
 WEIGHTS = ROOT / "models/glance_scene.safetensors"
@@ -55,8 +55,8 @@ def test_it_looks_at_the_end_of_a_drawn_road(shipped, end):
 
 def test_the_peak_stays_on_its_scene_point(shipped, data):
     """These weights saw the pictures; benchmarks/scene.py measures the same on held-out ones."""
-    stills = read_stills(data / "stills", "driver")[::6]
-    drifts = [peak_drifts(shipped, still.image) for still in stills]
+    stills = read_frame_folder(data / "stills")[::6]
+    drifts = [peak_drifts(shipped, still.read_bgr()[..., ::-1].copy()) for still in stills]
     medians = {change: np.median([drift[change] for drift in drifts]) for change in CHANGES}
     assert max(medians.values()) < 0.03, medians
 

@@ -17,7 +17,7 @@ from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.playback import views
+from driver_gaze_ros.drives.playback import frame_states
 from driver_gaze_ros.drives.runs import run_range
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.evaluation import metrics
@@ -26,7 +26,7 @@ from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import Inputs, read_header
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.training.bags import BagSource
+from driver_gaze_ros.training.bags import BagSource, imported_sources
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
 
@@ -50,9 +50,8 @@ def source(folder, **keys):
 
 def test_cached_samples_are_those_that_serving_builds(drives, tmp_path):
     samples = source(drives, every=1, cache=str(tmp_path)).split(EVERYTHING).training
-    feed = Preprocessor(EVERYTHING)
-    walk = views(Bag(drives / "01").drive(), feed, load_map(drives / "01.osm"))
-    served = [feed.sample(view) for _, view in walk]
+    preprocessor = Preprocessor(EVERYTHING, road_map=load_map(drives / "01.osm"))
+    served = [state.sample() for state in frame_states(Bag(drives / "01").drive(), preprocessor)]
     assert len(samples) == len(served) == 120
     for index, sample in enumerate(served):
         cached = samples[index, None]
@@ -101,6 +100,19 @@ def test_an_edit_at_the_end_of_a_large_file_changes_its_key(tmp_path, monkeypatc
         path.write_bytes(bytes((17 << 20) - 1) + b"!")
     os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
     assert files.fingerprint(path) != before
+
+
+def test_the_cache_is_keyed_by_all_the_code_that_shapes_a_sample():
+    names = {path.name for path in imported_sources("driver_gaze_ros.training.extract")}
+    # The tracker is imported inside a function, and the others only by way of other modules.
+    assert names >= {"header.py", "context.py", "timing.py", "images.py", "tracker.py"}
+    assert "train.py" not in names
+
+
+def test_too_few_bags_for_the_folds_are_refused_before_any_work(drives, tmp_path):
+    with pytest.raises(DriverGazeError, match="3 training bags are too few"):
+        source(drives, training="*", fold=0, cache=str(tmp_path)).split(Inputs(motion=True))
+    assert not any(tmp_path.iterdir())
 
 
 def test_run_ranges():

@@ -15,8 +15,7 @@ from driver_gaze_ros.core.errors import OutputError, SettingError
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.training.cross_validation import cross_validate
-from driver_gaze_ros.training.fit import fit
+from driver_gaze_ros.training.fit import cross_validate, fit
 from driver_gaze_ros.training.lightning_module import GazeModule
 from driver_gaze_ros.training.recipe import load_recipe
 
@@ -62,8 +61,8 @@ def test_a_resumed_run_ends_with_the_very_same_weights(recipe_file, tmp_path, mo
     unbroken = fit(load_recipe(recipe_file, [*overrides, f"output={tmp_path / 'unbroken'}"]))
     recipe, steps = load_recipe(recipe_file, overrides), []
 
-    def cut_the_power_once(learner, *_):
-        steps.append(learner.global_step)
+    def cut_the_power_once(module, *_):
+        steps.append(module.global_step)
         if len(steps) == 4:
             raise RuntimeError("power cut")
 
@@ -90,6 +89,22 @@ def test_only_force_replaces_a_run_and_other_files_survive_it(recipe_file):
     assert (recipe.output / "mine.txt").read_text() == "kept"
 
 
+@pytest.mark.parametrize("name", ["state/thesis.txt", "curves/plot.png", "model.safetensors"])
+def test_force_never_replaces_a_file_of_the_users(recipe_file, name):
+    recipe = load_recipe(recipe_file)
+    (recipe.output / name).parent.mkdir(parents=True)
+    (recipe.output / name).write_text("mine")
+    with pytest.raises(OutputError, match="in the way"):
+        fit(recipe, force=True)
+    assert (recipe.output / name).read_text() == "mine"
+
+
+def test_force_never_replaces_the_checkpoint_that_a_run_starts_from(recipe_file):
+    checkpoint = fit(load_recipe(recipe_file, ["fit.epochs=1"])).checkpoint
+    with pytest.raises(OutputError, match="an input"):
+        fit(load_recipe(recipe_file, [f"model.start_from.readout={checkpoint}"]), force=True)
+
+
 def test_early_stopping_keeps_the_best_epoch(recipe_file):
     overrides = ["data.fold=0", "fit.epochs=30", "fit.patience=1", "fit.learning_rate=0.3"]
     recipe = load_recipe(recipe_file, overrides)
@@ -100,7 +115,7 @@ def test_early_stopping_keeps_the_best_epoch(recipe_file):
     assert max(by_epoch[-2:]) > min(by_epoch)
 
 
-def test_cross_validation_scores_every_picture_once(recipe_file, tmp_path):
+def test_cross_validation_scores_every_image_once(recipe_file, tmp_path):
     arguments = ["train", str(recipe_file), "fit.epochs=1", "--cross-validate"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     notes = [read_header(path).notes for path in tmp_path.glob("run/fold_*/model.safetensors")]
@@ -138,14 +153,14 @@ def test_two_processes_share_the_work_under_torchrun(recipe_file):
     assert reported == pytest.approx(held_out_kld(checkpoint, recipe), abs=1e-4)
 
 
-def test_a_missing_extra_names_the_mend(recipe_file, monkeypatch):
+def test_a_missing_extra_names_the_fix(recipe_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightning", None)
     with pytest.raises(SettingError, match=r"needs lightning.*\[train\]"):
         CliRunner().invoke(app, ["train", str(recipe_file)], catch_exceptions=False)
 
 
 def test_fitting_imports_neither_ros_nor_map_libraries():
-    code = "import sys, driver_gaze_ros.training.cross_validation; print(*sys.modules)"
+    code = "import sys, driver_gaze_ros.training.fit; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "lightning" in imported
     assert not imported & {"rclpy", "rosbags", "osmnx", "osmium", "shapely", "pyproj"}

@@ -19,8 +19,8 @@ from driver_gaze_ros.inference.segmenter import label_scores
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.networks.reinforced.join import join
+from driver_gaze_ros.training.augment import mirror_some
 from driver_gaze_ros.training.fit import fit
-from driver_gaze_ros.training.mirror import mirror_some
 from driver_gaze_ros.training.recipe import load_recipe
 
 BRANCHES = ("image", "flow", "segmentation")

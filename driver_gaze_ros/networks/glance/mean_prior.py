@@ -16,7 +16,7 @@ _FLOOR = 1e-5  # of the peak: no direction is ruled out
 
 
 class MeanPrior(Network):
-    """The mean of the training truth, kept by direction so that it suits any camera."""
+    """The mean of the training ground truth, kept by direction so that it suits any camera."""
 
     log_map: Tensor
 
@@ -30,14 +30,16 @@ class MeanPrior(Network):
 
     def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:
         # The gradient of a lookup spreads each cell's value back over the directions it read.
-        probe = torch.zeros_like(self.log_map, requires_grad=True)
-        sums = torch.zeros(2, *probe.shape)
+        directions = torch.zeros_like(self.log_map, requires_grad=True)
+        sums = torch.zeros(2, *directions.shape)
         for batch in batches:
-            seen = look_up(probe.expand(len(batch["truth"]), -1, -1), batch["bearings"])
-            truth = F.interpolate(batch["truth"][:, None], seen.shape[1:], mode="bilinear")[:, 0]
+            looked_up = look_up(directions.expand(len(batch["truth"]), -1, -1), batch["bearings"])
+            truth = F.interpolate(batch["truth"][:, None], looked_up.shape[1:], mode="bilinear")[
+                :, 0
+            ]
             for total, values in zip(sums, (truth, torch.ones_like(truth)), strict=True):
-                total += torch.autograd.grad(seen, probe, values, retain_graph=True)[0]
-        mean = _fill_unseen(*sums)
+                total += torch.autograd.grad(looked_up, directions, values, retain_graph=True)[0]
+        mean = _smoothed_mean(*sums)
         self.log_map = log_normalise(mean.clamp_min(_FLOOR * mean.max()).log())
 
     def forward(self, bearings: Tensor) -> Tensor:
@@ -47,14 +49,14 @@ class MeanPrior(Network):
 def look_up(maps: Tensor, bearings: Tensor) -> Tensor:
     """Maps of directions (batch, down, across) at bearings (batch, rows, columns, 2).
 
-    Beyond the span, the edge goes on.
+    Beyond the span, the value at the edge repeats.
     """
     axes = zip(bearings.unbind(3), HALF_SPAN_DEG, strict=True)
     grid = torch.stack([angles / math.radians(degrees) for angles, degrees in axes], 3)
     return F.grid_sample(maps[:, None], grid, padding_mode="border", align_corners=True)[:, 0]
 
 
-def _fill_unseen(total: Tensor, weight: Tensor) -> Tensor:
+def _smoothed_mean(total: Tensor, weight: Tensor) -> Tensor:
     """The mean in each direction, borrowing a little from around to bridge gaps between cells."""
     total, weight = (part + 1e-3 * F.avg_pool2d(part, 5, 1, 2) for part in (total, weight))
     return total / weight.clamp_min(1e-12)

@@ -1,0 +1,193 @@
+"""Near people and vehicles: decoding the detector's maps, and giving people in the path attention.
+
+That attention is a rule and not learned gaze: models of gaze look past a person who crosses the
+lane. It is applied after the network, so it never disturbs the learning of straight ahead.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.context import ROAD_AHEAD_STEP_M, Context, Floats
+
+CLASS_NAMES = ("person", "vehicle")
+PERSON, VEHICLE = 0, 1
+MIN_SCORES = np.array([0.35, 0.4])  # to be reported, by class
+MIN_HEIGHT = 0.1  # as a fraction of the frame's
+
+_CANDIDATE_SCORE = 0.2
+_MAX_CANDIDATES = 40
+_MAX_IOU = 0.4
+_HEIGHTS_M = np.array([1.7, 1.6])  # assumed, to tell a box's distance
+_PATH_HALF_WIDTHS_M = np.array([2.0, 1.0])
+_PATH_DISTANCES_M = np.arange(0, 40, 0.5)
+_LEAST_TURNING_SPEED_MPS = 2.0
+_SHARE_MARGIN = 0.02  # of the frame's width
+
+_PEOPLE_SHARE = 0.25  # of the density, for a certain person in the path
+_FALL_OFF_M = 1.0  # the deviation with which that share falls beyond the path
+# A person fades in over these, so that attention does not flicker at a threshold.
+_FADE_SCORES = (_CANDIDATE_SCORE, 0.4)
+_FADE_HEIGHTS = (0.08, 0.11)
+
+
+@dataclass(frozen=True)
+class DetectedObject:
+    """A near person or vehicle. The box is its centre and size in the frame's pixels.
+
+    `class_name` is `person` (riders too) or `vehicle`. `share` is its fraction of the density.
+    """
+
+    class_name: str
+    u: float
+    v: float
+    width: float
+    height: float
+    score: float
+    share: float
+    in_path: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """`classes` and `scores` (N), and `boxes` (N, 4): left, top, right and bottom as fractions."""
+
+    classes: np.ndarray
+    scores: Floats
+    boxes: Floats
+
+
+def decode_detections(maps: Floats) -> Detections:
+    """From the detector's output (10, rows, columns), as `networks.glance.detection` defines it."""
+    _, rows, columns = maps.shape
+    maps = maps.reshape(len(CLASS_NAMES), -1, rows, columns)
+    heat = 0.5 + 0.5 * np.tanh(maps[:, 0] / 2)  # a sigmoid that cannot overflow
+    highest_nearby = np.array([cv2.dilate(scores, np.ones((3, 3), np.uint8)) for scores in heat])
+    peaks = np.argwhere((heat >= _CANDIDATE_SCORE) & (heat == highest_nearby))
+    peaks = peaks[np.argsort(-heat[tuple(peaks.T)])[:_MAX_CANDIDATES]]
+
+    # Each cell of a peak's 3×3 neighbourhood votes for the box, by its score.
+    classes = peaks[:, :1]
+    ys = (peaks[:, 1:2] + np.repeat([-1, 0, 1], 3)).clip(0, rows - 1)
+    xs = (peaks[:, 2:] + np.tile([-1, 0, 1], 3)).clip(0, columns - 1)
+    votes = maps[classes, 1:, ys, xs]
+    votes[..., :2] += np.stack([xs, ys], -1) + 0.5
+    weights = heat[classes, ys, xs][..., None] ** 3
+    means = (weights * votes).sum(1) / weights.sum(1)
+    centres, halves = means[:, :2], np.exp(means[:, 2:].clip(max=10)) / 2
+    corners = np.hstack([centres - halves, centres + halves])
+    boxes = (corners / (columns, rows, columns, rows)).clip(0, 1)
+
+    duplicates = (box_iou(boxes, boxes) > _MAX_IOU) & (classes == classes.T)
+    kept: list[int] = []
+    for index in np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1)):
+        if not duplicates[index, kept].any():
+            kept.append(index)
+    return Detections(classes[kept, 0], heat[tuple(peaks[kept].T)], boxes[kept])
+
+
+def attend_to_objects(
+    density: Floats,
+    detections: Detections,
+    camera: Camera,
+    straight_ahead_rad: Floats,
+    context: Context | None,
+) -> tuple[Floats, tuple[DetectedObject, ...]]:
+    """The density with attention moved to people in or near the path, and the objects to report.
+
+    `straight_ahead_rad` is the direction of travel, as `Camera.angles` gives directions.
+    """
+    classes, scores, boxes = detections.classes, detections.scores, detections.boxes
+    if not len(boxes):
+        return density, ()
+    heights = boxes[:, 3] - boxes[:, 1]
+    gaps_m = _gaps_to_path_m(detections, camera, straight_ahead_rad[0], context)
+    outside_m = np.maximum(gaps_m - _PATH_HALF_WIDTHS_M[classes], 0)
+    weights = (
+        (classes == PERSON)
+        * np.interp(scores, _FADE_SCORES, (0, 1))
+        * np.interp(heights, _FADE_HEIGHTS, (0, 1))
+        * np.exp(-0.5 * (outside_m / _FALL_OFF_M) ** 2)
+    )
+    if weights.max() > 1e-3:
+        moved = _PEOPLE_SHARE * weights.max()
+        people = _upper_bodies(boxes, weights * heights, density.shape)  # the nearer, the more
+        density = ((1 - moved) * density + moved * people).astype(density.dtype)
+
+    shares = box_shares(density, boxes, camera.size)
+    centres_px = (boxes[:, :2] + boxes[:, 2:]) / 2 * camera.size - 0.5
+    sizes_px = (boxes[:, 2:] - boxes[:, :2]) * camera.size
+    values = np.column_stack([centres_px, sizes_px, scores, shares]).tolist()
+    reported = np.flatnonzero((scores >= MIN_SCORES[classes]) & (heights >= MIN_HEIGHT))
+    return density, tuple(
+        DetectedObject(CLASS_NAMES[classes[i]], *values[i], in_path=bool(outside_m[i] == 0))
+        for i in reported
+    )
+
+
+def box_shares(density: Floats, boxes: Floats, frame_size: tuple[int, int]) -> Floats:
+    """The density inside each box (N, 4), grown on every side by 2 % of the frame's width."""
+
+    def coverage(axis: int, cells: int) -> Floats:
+        margin = _SHARE_MARGIN * frame_size[0] / frame_size[axis]
+        starts, ends = boxes[:, axis, None] - margin, boxes[:, axis + 2, None] + margin
+        edges = np.arange(cells)
+        return (ends * cells - edges).clip(0, 1) - (starts * cells - edges).clip(0, 1)
+
+    rows, columns = density.shape
+    return ((coverage(1, rows) @ density) * coverage(0, columns)).sum(1)
+
+
+def box_iou(first: Floats, second: Floats) -> Floats:
+    """The intersection over union (N, M) of boxes (N, 4) and (M, 4)."""
+    starts = np.maximum(first[:, None, :2], second[:, :2])
+    ends = np.minimum(first[:, None, 2:], second[:, 2:])
+    overlaps = (ends - starts).clip(min=0).prod(2)
+    first_areas, second_areas = ((b[:, 2:] - b[:, :2]).prod(1) for b in (first, second))
+    return overlaps / np.maximum(first_areas[:, None] + second_areas - overlaps, 1e-12)
+
+
+def _gaps_to_path_m(
+    detections: Detections, camera: Camera, ahead_rad: float, context: Context | None
+) -> Floats:
+    """How far each box is from the middle of the path, on the ground."""
+    left, top, right, bottom = (detections.boxes * np.tile(camera.size, 2) - 0.5).T
+    u, v = (left + right) / 2, (top + bottom) / 2
+    pixels = np.stack([u, top, u, bottom, left, v, right, v], 1).reshape(-1, 2)
+    rays = camera.rays(pixels).reshape(-1, 4, 3)
+    ranges_m = _HEIGHTS_M[detections.classes] / np.linalg.norm(rays[:, 0] - rays[:, 1], axis=1)
+    edges_rad = np.arctan2(rays[:, 2:, 0], rays[:, 2:, 2]) - ahead_rad
+    bearings_rad = np.linspace(edges_rad[:, 0], edges_rad[:, 1], 5, axis=1)
+    # Points on the ground are complex numbers: forward + i · left.
+    points = ranges_m[:, None] * np.exp(-1j * bearings_rad)
+    return np.abs(points[..., None] - _path(context)).min((1, 2))
+
+
+def _path(context: Context | None) -> np.ndarray:
+    """The middle of the path as forward + i · left, in metres: along the road on a map, else
+    along the present turn, else straight ahead."""
+    headings_rad = np.zeros_like(_PATH_DISTANCES_M)
+    if context and len(context.road_ahead) > 1:
+        # Only the road's own bend counts. GPS knows neither the lane nor, in a turn, the heading.
+        directions_rad = np.unwrap(np.angle(np.diff(context.road_ahead @ (1, 1j))))
+        middles_m = ROAD_AHEAD_STEP_M * (np.arange(len(directions_rad)) + 0.5)
+        headings_rad = np.interp(_PATH_DISTANCES_M, middles_m, directions_rad - directions_rad[0])
+    elif context and context.speed_mps > _LEAST_TURNING_SPEED_MPS:
+        curvature = context.yaw_rate_radps / context.speed_mps
+        headings_rad = (curvature * _PATH_DISTANCES_M).clip(-np.pi / 2, np.pi / 2)
+    return np.cumsum(_PATH_DISTANCES_M[1] * np.exp(1j * headings_rad))
+
+
+def _upper_bodies(boxes: Floats, weights: Floats, shape: tuple[int, ...]) -> Floats:
+    """A density (rows, columns) with a Gaussian of each weight on the upper half of each box."""
+
+    def profiles(axis: int, cells: int, centre: float, deviation: float) -> Floats:
+        starts, sizes = boxes[:, axis, None], boxes[:, axis + 2, None] - boxes[:, axis, None]
+        offsets = (np.arange(cells) + 0.5) / cells - (starts + centre * sizes)
+        values = np.exp(-0.5 * (offsets / np.maximum(deviation * sizes, 1.3 / cells)) ** 2)
+        return values / values.sum(1, keepdims=True)
+
+    down, across = profiles(1, shape[0], 0.33, 0.2), profiles(0, shape[1], 0.5, 0.35)
+    return (down.T * weights / weights.sum()) @ across
