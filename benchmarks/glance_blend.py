@@ -9,7 +9,7 @@ expert where the road usually is, but no bend and no traffic.
 import argparse
 import os
 from collections import defaultdict
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import cv2
@@ -18,13 +18,13 @@ import torch
 
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.playback import SENSORS, views
+from driver_gaze_ros.drives.playback import SENSORS, frame_states
 from driver_gaze_ros.drives.truth import read_truth
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
-from driver_gaze_ros.networks.glance.network import blend
+from driver_gaze_ros.networks.glance.network import blend, fallback_prior
 from driver_gaze_ros.streets.load import load_map
 
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -42,21 +42,27 @@ def main() -> None:
     road_map, glance = load_map(data / "modena_traced.osm"), load_checkpoint(find_model("glance"))
     scores = defaultdict(list)
     for bag in map(Bag, options.bags):
-        [picture] = (data / "mean_frames").glob(f"{bag.notes['run']}.*")
-        frame = Frame(0, cv2.imread(picture), cv2.COLOR_BGR2RGB).rgb(glance.inputs.frame_size)
+        [path] = (data / "mean_frames").glob(f"{bag.notes['run']}.*")
+        frame = Frame(0, cv2.imread(path), cv2.COLOR_BGR2RGB).rgb(glance.inputs.frame_size)
         scene = glance.scene(torch.from_numpy(frame)[None, None])
-        truth, feed, samples = read_truth(bag, GRID), Preprocessor(glance.context.inputs), []
-        for tick, view in views(bag.drive(SENSORS), feed, road_map, options.every):
-            if (density := truth.map_at(truth.index_at(tick.stamp_s))) is not None:
-                samples.append(feed.sample(view) | {"truth": density})
-            feed.conclude(view, {"scene": scene[0].exp().numpy()})
+        truth, samples = read_truth(bag, GRID), []
+        preprocessor = Preprocessor(glance.context.inputs, road_map=road_map)
+        for state in islice(frame_states(bag.drive(SENSORS), preprocessor), 0, None, options.every):
+            density = truth.map_at(truth.index_at(state.frame.stamp_s))
+            if density is not None:
+                samples.append(state.sample() | {"truth": density})
+            if state.context:
+                preprocessor.straight_ahead.learn(
+                    scene[0].exp().numpy(), state.camera, state.context
+                )
         batch = torch.utils.data.default_collate(samples)
         densities = batch.pop("truth")
-        bracket = glance.context.bracket(**batch)
+        log_ratio = glance.context.log_ratio(**batch)
+        prior = fallback_prior(scene, batch["bearings"])
         light = "night" if bag.notes["light"].lower() == "night" else "day"
         usual = glance.context.usual(torch.from_numpy(samples[0]["bearings"])[None])
         for sharpness, alpha in [(0.0, 0.0), *product(SHARPNESSES, ALPHAS)]:
-            log_density = blend(scene, bracket, sharpness, alpha) if sharpness else usual
+            log_density = blend(scene, sharpness, alpha * log_ratio + prior) if sharpness else usual
             predicted = metrics.to_density(log_density, GRID[::-1]).expand_as(densities)
             pair = metrics.kld_paper(predicted, densities), metrics.cc(predicted, densities)
             scores[light, sharpness, alpha].append(torch.stack(pair, 1).numpy())

@@ -1,61 +1,152 @@
-"""The scene expert's figures: accuracy and steadiness on held-out pictures.
+"""A glance model's figures on frames that it never learned from, through the Predictor.
 
-driver-gaze train config/glance_scene.yaml --cross-validate
-python benchmarks/scene.py runs/glance_scene $DRIVER_GAZE_DATA/stills
+    python benchmarks/scene.py $DRIVER_GAZE_DATA --model glance
+
+The folder holds `stills/` and `dashcam/`, as docs/training.md describes them. What is held out is
+read from config/glance_student.yaml.
 """
 
-from collections import defaultdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import cv2
 import numpy as np
-import torch
 import typer
 
-from driver_gaze_ros.drives.gaussians import truth_map
-from driver_gaze_ros.evaluation import metrics
-from driver_gaze_ros.networks.checkpoint import load_checkpoint
-from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.training.invariance import density, peak_drifts
-from driver_gaze_ros.training.stills import TRUTH_SIZE, read_stills
+from driver_gaze_ros import Predictor
+from driver_gaze_ros.core.files import share_dir
+from driver_gaze_ros.drives.frame_folder import read_boxes, read_frame_folder
+from driver_gaze_ros.inference.objects import CLASS_NAMES, PERSON, box_iou
+from driver_gaze_ros.training.invariance import CHANGES, peak_drifts
+from driver_gaze_ros.training.recipe import load_recipe
+
+NEAR = 0.12  # a box's least height, as a fraction of the frame's
+PERSON_HEIGHT_M, PATH_M, FAR_M = 1.7, 2.0, 5.0
+MATCH_IOU = 0.3
+GAUSSIAN_SIGMA = 0.15  # of each side
 
 
-def main(run: Path, stills_folder: Path) -> None:
-    """Score each fold's model in RUN on the pictures that it never saw, at their full size."""
-    checkpoints = sorted(run.glob("fold_*/model.safetensors"))
-    if not checkpoints:
-        raise typer.BadParameter(f"{run} holds no folds. Train with --cross-validate first.")
-    scores, drifts = defaultdict(list), []
-    for checkpoint in checkpoints:
-        network, notes = load_checkpoint(checkpoint), read_header(checkpoint).notes
-        data = notes["recipe"]["data"]
-        stills = read_stills(stills_folder, data["viewer"])
-        training = [s for s in stills if s.name not in notes["held_out"]]
-        mean_map = sum(truth_of(s, data["sigma_of_width"], TRUTH_SIZE) for s in training)
-        for still in (s for s in stills if s.name in notes["held_out"]):
-            truth = truth_of(still, data["sigma_of_width"], still.image.shape[1::-1])
-            baseline = metrics.to_density(mean_map.log(), truth.shape[1:])
-            scores["mean training map"].append(metrics.score(baseline, truth, baseline))
-            scores["model"].append(metrics.score(density(network, still.image), truth, baseline))
-            drifts.append(peak_drifts(network, still.image))
+def main(data: Path, model: str = "glance", drift_frames: int = 100) -> None:
+    """Score MODEL on the held-out stills and rides."""
+    source = load_recipe(share_dir() / "config/glance_student.yaml").data
+    predictor = Predictor(model)
+    stills = read_frame_folder(data / "stills")
+    stills = [still for still in stills if still.name in source.assign_folds(stills)[source.fold]]
+    rides = {
+        data / "dashcam" / name: boxes
+        for name, boxes in read_boxes(data / "dashcam/boxes.csv").items()
+        if any(fnmatchcase(name, pattern) for pattern in source.leave_out)
+    }
+    score_gaze(predictor, stills)
+    score_objects(predictor, rides)
+    score_drifts(predictor, "stills", [still.path for still in stills])
+    score_drifts(predictor, "frames of rides", sorted(rides)[:drift_frames])
 
-    print(f"{len(drifts)} held-out pictures: mean ± standard error")
-    for label, rows in scores.items():
-        columns = {name: np.array([float(row[name]) for row in rows]) for name in rows[0]}
-        print(f"  {label:18}", *(f"{name} {summary(v)} " for name, v in columns.items()))
-    print("Drift of the peak, in % of the width: median, 90th percentile")
-    for change in drifts[0]:
+
+def centred_gaussian(rows=96, columns=160):
+    down, across = (cv2.getGaussianKernel(n, GAUSSIAN_SIGMA * n) for n in (rows, columns))
+    return down @ across.T
+
+
+def score_gaze(predictor, stills):
+    scores = []
+    for still in stills:
+        bgr = still.read_bgr()
+        size = bgr.shape[1::-1]
+        truth = still.ground_truth(size, size).ravel()
+        densities = predictor.predict(bgr).density, centred_gaussian()
+        scores.append([np.corrcoef(cv2.resize(d, size).ravel(), truth)[0, 1] for d in densities])
+    model, gaussian = np.transpose(scores)
+    print(f"CC on {len(stills)} stills: {summary(model)}; centred Gaussian {summary(gaussian)}")
+
+
+def score_objects(predictor, rides):
+    recalled, correct = ([[] for _ in CLASS_NAMES] for _ in range(2))
+    in_path_shares, gaussian_shares, far_shares, false_alarms = [], [], [], []
+    for path, labels in rides.items():
+        prediction = predictor.predict(cv2.imread(str(path)))
+        size = prediction.camera.size
+        boxes = labels[:, 1:] / np.tile(size, 2)
+        for kind, name in enumerate(CLASS_NAMES):
+            labelled = boxes[labels[:, 0] == kind]
+            found = [corners(o) for o in prediction.objects if o.class_name == name]
+            found = np.reshape(found, (-1, 4)) / np.tile(size, 2)
+            was_found, is_right = match(labelled, found)
+            recalled[kind] += list(was_found[is_near(labelled)])
+            correct[kind] += list(is_right[is_near(found)])
+
+        people = boxes[(labels[:, 0] == PERSON) & is_near(boxes)]
+        gaps_m = gap_to_centre_m(people, size)
+        if (gaps_m <= PATH_M).any():
+            in_path = people[gaps_m <= PATH_M]
+            in_path_shares.append(joint_share(prediction.density, in_path, size))
+            gaussian_shares.append(joint_share(centred_gaussian(), in_path, size))
+        elif len(people) and gaps_m.min() > FAR_M:
+            far_shares.append(joint_share(prediction.density, people, size))
+        if PERSON not in labels[:, 0]:
+            people_found = [o for o in prediction.objects if o.class_name == "person"]
+            false_alarms.append(any(person.in_path for person in people_found))
+
+    print(f"{len(rides)} frames of held-out rides")
+    for kind, name in enumerate(CLASS_NAMES):
+        print(f"  near {name}: recall {rate(recalled[kind])}, precision {rate(correct[kind])}")
+    print(f"  people in the path get a tenth: {rate(np.array(in_path_shares) >= 0.1)}")
+    print(f"    under a centred Gaussian: {rate(np.array(gaussian_shares) >= 0.1)}")
+    print(f"  median share of people in the path: {np.median(in_path_shares):.3f}")
+    print(f"  median share of people over {FAR_M:.0f} m aside: {np.median(far_shares):.3f}")
+    print(f"  a person is reported in the path, in frames with nobody: {rate(false_alarms)}")
+
+
+def corners(found):
+    centre, half = np.array([found.u, found.v]) + 0.5, np.array([found.width, found.height]) / 2
+    return [*centre - half, *centre + half]
+
+
+def is_near(boxes):
+    return boxes[:, 3] - boxes[:, 1] >= NEAR
+
+
+def match(labelled, found):
+    """Which of each have a partner, one to one and of any size. The best scores choose first."""
+    was_found, is_right = np.zeros(len(labelled), bool), np.zeros(len(found), bool)
+    for index, overlaps in enumerate(box_iou(found, labelled)):
+        free = overlaps * ~was_found
+        if free.max(initial=0) >= MATCH_IOU:
+            was_found[free.argmax()] = is_right[index] = True
+    return was_found, is_right
+
+
+def gap_to_centre_m(people, size):
+    gaps = np.maximum(np.maximum(people[:, 0] - 0.5, 0.5 - people[:, 2]), 0)
+    return PERSON_HEIGHT_M * gaps * size[0] / ((people[:, 3] - people[:, 1]) * size[1])
+
+
+def joint_share(density, boxes, size):
+    """The density inside any of the boxes, each grown by 2 % of the width."""
+    inside, margin = np.zeros(size[::-1], bool), 0.02 * size[0] * np.array([-1, -1, 1, 1])
+    for left, top, right, bottom in (boxes * np.tile(size, 2) + margin).round().clip(0).astype(int):
+        inside[top:bottom, left:right] = True
+    density = cv2.resize(density, size)
+    return density[inside].sum() / density.sum()
+
+
+def score_drifts(predictor, label, paths):
+    def model(bgr):
+        return predictor.predict(bgr).density
+
+    drifts = [peak_drifts(model, cv2.imread(str(path))) for path in paths]
+    print(f"Drift of the peak on {len(paths)} {label}, in % of the width: median, 90th percentile")
+    for change in CHANGES if drifts else ():
         median, high = np.percentile([100 * drift[change] for drift in drifts], [50, 90])
         print(f"  {change:34} {median:4.1f} {high:5.1f}")
 
 
-def truth_of(still, sigma_of_width, grid_size):
-    size = still.image.shape[1::-1]
-    truth = truth_map(still.fixations, size, sigma_of_width * size[0], grid_size)
-    return torch.from_numpy(truth)[None]
-
-
 def summary(values):
     return f"{values.mean():.3f} ± {values.std(ddof=1) / len(values) ** 0.5:.3f}"
+
+
+def rate(flags):
+    return f"{np.mean(flags):.2f} of {len(flags)}" if len(flags) else "none"
 
 
 if __name__ == "__main__":

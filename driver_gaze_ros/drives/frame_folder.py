@@ -96,7 +96,7 @@ def read_frame_folder(
             found = _with_maps(part)
         else:
             found = _with_fixations(part, viewer, sigma_of_width)
-        boxes = _read_boxes(part / "boxes.csv")
+        boxes = read_boxes(part / "boxes.csv")
         for still in found:
             name = (part.relative_to(folder) / still.name).as_posix()
             stills.append(replace(still, name=name, boxes=boxes.get(still.name)))
@@ -239,8 +239,8 @@ def _with_fixations(folder: Path, viewer: str, sigma_of_width: float) -> list[St
     ]
 
 
-def _read_boxes(table: Path) -> dict[str, Floats]:
-    """An image counts as labelled if any row names it, even with a class that we do not use."""
+def read_boxes(table: Path) -> dict[str, Floats]:
+    """`Still.boxes` by image. Any row makes an image labelled, even with a class that we omit."""
     if not table.is_file():
         return {}
     boxes: dict[str, list] = {}

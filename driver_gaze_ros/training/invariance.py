@@ -1,19 +1,16 @@
-"""Whether a model reads the scene: its peak should stay on one scene point as an image changes."""
+"""Whether a model reads the scene: its peak should stay on one scene point as the image changes."""
 
 from collections.abc import Callable
 from functools import partial
 
 import cv2
 import numpy as np
-import torch
 
-from driver_gaze_ros.core.context import Pixels
-from driver_gaze_ros.core.frame import downsample
-from driver_gaze_ros.evaluation.metrics import to_density
-from driver_gaze_ros.networks.base import Network
+from driver_gaze_ros.core.context import Floats, Pixels
 
 # A changed image, and where its top left corner lies in the original (x, y).
 View = tuple[np.ndarray, tuple[int, int]]
+Model = Callable[[Pixels], Floats]  # from a BGR image to a density that spans it
 
 
 def _window(image: Pixels, left: float, top: float, width: float, height: float) -> View:
@@ -24,13 +21,13 @@ def _window(image: Pixels, left: float, top: float, width: float, height: float)
     return cv2.warpAffine(image, move, (round(width * columns), round(height * rows))), (x, y)
 
 
-def _letterbox(image: Pixels, aspect_ratio: float) -> View:
+def _crop_to(image: Pixels, aspect_ratio: float) -> View:
     height = image.shape[1] / aspect_ratio / image.shape[0]
     return _window(image, 0, (1 - height) / 2, 1, height)
 
 
 def _grey(image: Pixels) -> View:
-    return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), (0, 0)
+    return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR), (0, 0)
 
 
 def _dark(image: Pixels) -> View:
@@ -49,31 +46,22 @@ CHANGES: dict[str, Callable[[Pixels], View]] = {
     "zoomed out 1.5 times": partial(_window, left=-0.4, top=-0.1, width=1.5, height=1.5),
     "darkened": _dark,
     "grey": _grey,
-    "cut to 16:9": partial(_letterbox, aspect_ratio=16 / 9),
-    "cut to 3.3:1": partial(_letterbox, aspect_ratio=3.3),
+    "cut to 16:9": partial(_crop_to, aspect_ratio=16 / 9),
+    "cut to 3.3:1": partial(_crop_to, aspect_ratio=3.3),
 }
 
 
-def peak_drifts(network: Network, image: Pixels) -> dict[str, float]:
+def peak_drifts(model: Model, bgr: Pixels) -> dict[str, float]:
     """How far each change moves the peak over the scene, in widths of the narrower view."""
-    original = peak(network, image)
+    original = peak(model, bgr)
     drifts = {}
     for name, change in CHANGES.items():
-        view, corner = change(image)
-        distance_px = float(np.linalg.norm(peak(network, view) + corner - original))
-        drifts[name] = distance_px / min(view.shape[1], image.shape[1])
+        view, corner = change(bgr)
+        distance_px = float(np.linalg.norm(peak(model, view) + corner - original))
+        drifts[name] = distance_px / min(view.shape[1], bgr.shape[1])
     return drifts
 
 
-def peak(network: Network, image: Pixels) -> np.ndarray:
+def peak(model: Model, bgr: Pixels) -> np.ndarray:
     """The likeliest pixel (x, y)."""
-    index = int(density(network, image).argmax())
-    return np.array(divmod(index, image.shape[1])[::-1])
-
-
-@torch.inference_mode()
-def density(network: Network, image: Pixels) -> torch.Tensor:
-    """A one-frame network's prediction (1, rows, columns) for an RGB image, at its full size."""
-    assert network.inputs.frame_size is not None
-    clip = torch.from_numpy(downsample(image, network.inputs.frame_size))[None, None]
-    return to_density(network(clip), image.shape[:2])
+    return np.array(cv2.minMaxLoc(cv2.resize(model(bgr), bgr.shape[1::-1]))[3])

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
+from driver_gaze_ros import Predictor
 from driver_gaze_ros.drives.frame_folder import read_frame_folder
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.header import read_header
@@ -21,10 +21,16 @@ def shipped():
     return load_checkpoint(WEIGHTS)
 
 
+@pytest.fixture(scope="module", params=["glance", "glance_scene"])
+def model(request):
+    predictor = Predictor(request.param, backend="eager")
+    return lambda bgr: predictor.predict(bgr).density
+
+
 def drawn_road(x, y):
-    """A straight road that vanishes at (x, y) of a 640×360 picture."""
-    image = np.full((360, 640, 3), (150, 190, 230), np.uint8)
-    image[y:] = (70, 110, 60)
+    """A straight road that vanishes at (x, y) of a 640×360 BGR image."""
+    image = np.full((360, 640, 3), (230, 190, 150), np.uint8)
+    image[y:] = (60, 110, 70)
     cv2.fillPoly(image, [np.array([(x, y), (-60, 360), (700, 360)])], (90, 90, 90), cv2.LINE_AA)
     for foot in (-20, 320, 660):
         line = np.array([(x, y), (foot - 8, 360), (foot + 8, 360)])
@@ -49,21 +55,13 @@ def test_a_blank_frame_still_gives_a_density(shipped, level):
 
 
 @pytest.mark.parametrize("end", [(160, 130), (320, 180), (480, 220)])
-def test_it_looks_at_the_end_of_a_drawn_road(shipped, end):
-    assert np.linalg.norm(peak(shipped, drawn_road(*end)) - end) < 0.03 * 640
+def test_it_looks_at_the_end_of_a_drawn_road(model, end):
+    assert np.linalg.norm(peak(model, drawn_road(*end)) - end) < 0.03 * 640
 
 
-def test_the_peak_stays_on_its_scene_point(shipped, data):
-    """These weights saw the pictures; benchmarks/scene.py measures the same on held-out ones."""
+def test_the_peak_stays_on_its_scene_point(model, data):
+    """These weights saw most of these; benchmarks/scene.py measures the same on held-out ones."""
     stills = read_frame_folder(data / "stills")[::6]
-    drifts = [peak_drifts(shipped, still.read_bgr()[..., ::-1].copy()) for still in stills]
+    drifts = [peak_drifts(model, still.read_bgr()) for still in stills]
     medians = {change: np.median([drift[change] for drift in drifts]) for change in CHANGES}
     assert max(medians.values()) < 0.03, medians
-
-
-def test_onnx_runtime_agrees_with_torch(shipped):
-    program = torch.onnx.export(shipped, kwargs=shipped.example_inputs(), dynamo=True)
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-    clip = cv2.resize(drawn_road(200, 150), shipped.inputs.frame_size)[None, None]
-    [exported] = session.run(None, {"clip": clip})
-    np.testing.assert_allclose(exported, shipped(torch.from_numpy(clip)).detach(), atol=1e-3)

@@ -1,0 +1,45 @@
+# glance's scene expert: a student of the teacher's maps, which also learns BDD100K's boxes.
+# docs/training.md gives the whole sequence of commands, and lists the keys.
+output: runs/glance_student
+seed: 0
+
+model:
+  architecture: glance_scene
+  settings:
+    frame_size: [320, 192]
+    channels: 48
+    object_channels: 64
+
+data:
+  source: stills
+  folder: $DRIVER_GAZE_DATA/stills
+  fold: 0  # as in glance_teacher.yaml
+  split_seed: 1
+  same_place:
+    - [002.jpg, 024.jpg, 039.jpg]
+    - [017.jpg, 022.jpg]
+    - [059.jpg, 061.jpg]
+    - [092.jpg, 093.jpg, 094.jpg]
+  copies: 8
+  model_labelled: runs/labelled
+  leave_out: ["bdd100k/???????[01]-*"]  # an eighth of the rides, by the last digit of their names
+  people_copies: 3
+  cut_outs: PennFudanPed
+  pasted_share: 0.3
+  augmented_share: 0.9
+
+fit:
+  epochs: 12
+  batch_size: 8
+  learning_rate: 0.004
+  learning_rate_scales: {encoder: 0.2}
+  weight_decay: 0.03
+  cc_weight: 1.0
+
+notes:
+  data: >-
+    Drivers' fixations by Deng et al. 2016; model-labelled maps, in part SalM2's, on frames of
+    BDD100K, CamVid, KITTI, nuImages, GTSDB and RDD Japan; BDD100K's boxes; Penn-Fudan's
+    pedestrians. glance.md has the credits.
+  encoder: timm/mobilenetv3_large_100.ra_in1k (Apache-2.0), pretrained on ImageNet-1k
+  terms: Non-commercial
