@@ -16,6 +16,7 @@ import typer
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.frame_folder import read_boxes, read_frame_folder
+from driver_gaze_ros.evaluation.scoring import centred_gaussian
 from driver_gaze_ros.inference.objects import CLASS_NAMES, PERSON, box_iou
 from driver_gaze_ros.training.invariance import CHANGES, peak_drifts
 from driver_gaze_ros.training.recipe import load_recipe
@@ -23,7 +24,7 @@ from driver_gaze_ros.training.recipe import load_recipe
 NEAR = 0.12  # a box's least height, as a fraction of the frame's
 PERSON_HEIGHT_M, PATH_M, FAR_M = 1.7, 2.0, 5.0
 MATCH_IOU = 0.3
-GAUSSIAN_SIGMA = 0.15  # of each side
+GAUSSIAN = centred_gaussian((160, 96)).squeeze().numpy()
 
 
 def main(data: Path, model: str = "glance", drift_frames: int = 100) -> None:
@@ -43,18 +44,13 @@ def main(data: Path, model: str = "glance", drift_frames: int = 100) -> None:
     score_drifts(predictor, "frames of rides", sorted(rides)[:drift_frames])
 
 
-def centred_gaussian(rows=96, columns=160):
-    down, across = (cv2.getGaussianKernel(n, GAUSSIAN_SIGMA * n) for n in (rows, columns))
-    return down @ across.T
-
-
 def score_gaze(predictor, stills):
     scores = []
     for still in stills:
         bgr = still.read_bgr()
         size = bgr.shape[1::-1]
         truth = still.ground_truth(size, size).ravel()
-        densities = predictor.predict(bgr).density, centred_gaussian()
+        densities = predictor.predict(bgr).density, GAUSSIAN
         scores.append([np.corrcoef(cv2.resize(d, size).ravel(), truth)[0, 1] for d in densities])
     model, gaussian = np.transpose(scores)
     print(f"CC on {len(stills)} stills: {summary(model)}; centred Gaussian {summary(gaussian)}")
@@ -80,7 +76,7 @@ def score_objects(predictor, rides):
         if (gaps_m <= PATH_M).any():
             in_path = people[gaps_m <= PATH_M]
             in_path_shares.append(joint_share(prediction.density, in_path, size))
-            gaussian_shares.append(joint_share(centred_gaussian(), in_path, size))
+            gaussian_shares.append(joint_share(GAUSSIAN, in_path, size))
         elif len(people) and gaps_m.min() > FAR_M:
             far_shares.append(joint_share(prediction.density, people, size))
         if PERSON not in labels[:, 0]:

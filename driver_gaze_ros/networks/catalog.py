@@ -43,15 +43,15 @@ def find_model(model: str, *, fetch: bool = False) -> Path:
     error without.
     """
     checkpoint = _find_checkpoint(model)
-    if _needs_dinov2(read_header(checkpoint).settings):
+    if needs_dinov2(read_header(checkpoint).settings):
         dinov2_weights(fetch=fetch)
     return checkpoint
 
 
-def _needs_dinov2(settings: Mapping[str, Any]) -> bool:
+def needs_dinov2(settings: Mapping[str, Any]) -> bool:
     """Whether the network, or any network inside it, is a scene expert on DINOv2."""
     parts = [value for value in settings.values() if isinstance(value, dict)]
-    return settings.get("encoder") == "dinov2" or any(map(_needs_dinov2, parts))
+    return settings.get("encoder") == "dinov2" or any(map(needs_dinov2, parts))
 
 
 def _find_checkpoint(model: str) -> Path:
