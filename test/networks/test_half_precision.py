@@ -8,6 +8,7 @@ from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, load_checkpoint, save_checkpoint
+from driver_gaze_ros.networks.glance import scene
 from driver_gaze_ros.networks.reinforced import Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 from driver_gaze_ros.networks.scout_plus.decoder import LogDensity
@@ -33,13 +34,25 @@ TAKEN = {*CONVERTED.split(), *LOWERED.split()}
 
 
 @pytest.fixture(scope="module")
-def checkpoints(tmp_path_factory):
+def _dinov2_in_checkpoint():
+    """Keep DINOv2's random weights in the checkpoint, so that the published ones are not needed."""
+    with pytest.MonkeyPatch.context() as patch:
+        for hook in ("_leave_out_weights", "_supply_weights"):
+            patch.setattr(scene, hook, lambda *_: None)
+        yield
+
+
+@pytest.fixture(scope="module")
+def checkpoints(tmp_path_factory, _dinov2_in_checkpoint):
     # The default ResNet-50's operators, in fewer layers.
     attention = ATTENTION | {"encoder": "resnet18"}
     networks = {
         "sharpened": stirred(Sharpened, base=MULTI_BRANCH, attention=attention),
         "scout_plus": stirred(ScoutPlus, **SCOUT_PLUS, encoder="swin_s"),
         "map_only": stirred(ScoutPlus, **SCOUT_PLUS, scene=False),
+        "dinov2": stirred(
+            scene.GlanceScene, encoder="dinov2", frame_size=(70, 56), object_channels=8
+        ),
     }
     paths = {name: tmp_path_factory.mktemp(name) / "model" for name in networks}
     for name, network in networks.items():
@@ -48,7 +61,7 @@ def checkpoints(tmp_path_factory):
 
 
 @pytest.fixture(
-    scope="module", params=["glance", "mean_prior", "sharpened", "scout_plus", "map_only"]
+    scope="module", params=["glance", "mean_prior", "sharpened", "scout_plus", "map_only", "dinov2"]
 )
 def checkpoint(checkpoints, request):
     return checkpoints[request.param]
