@@ -1,6 +1,5 @@
 """`driver-gaze report`"""
 
-from math import ceil
 from pathlib import Path
 from typing import Annotated
 
@@ -38,14 +37,14 @@ def report(
     from driver_gaze_ros.monitor.monitor import Monitor
     from driver_gaze_ros.networks.catalog import find_model
     from driver_gaze_ros.report.drive_log import log_drive
-    from driver_gaze_ros.report.page import page
-    from driver_gaze_ros.report.provenance import Sources
+    from driver_gaze_ros.report.html import hide_folders
+    from driver_gaze_ros.report.page import Sources, render_page
 
     inputs = [bag_path, map_path, find_model(model)]
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
     bag = Bag(bag_path, topics | {"gaze": gaze_topic})
     bag.require_frames()
-    drive, count = bag.drive(), ceil(bag.counts[bag.frame_role] / every)
+    drive, frame_count = bag.drive(), bag.counts[bag.frame_role]
     with staged(output, force=force, inputs=inputs) as draft:
         predictor = Predictor(
             model,
@@ -58,19 +57,20 @@ def report(
             video=drive.has_pixels,
         )
         playback = Playback(drive, predictor, every, Monitor())
-        steps = ((f.prediction, f.monitor) for f in playback if f.prediction and f.monitor)
         with progress_bar() as bar:
-            journal = log_drive(bar.track(steps, count, description="Monitoring"), count)
+            log = log_drive(bar.track(playback, frame_count, description="Monitoring"), frame_count)
+        warnings = playback.warnings()
         sources = Sources(
-            bag,
-            Path(model).name,
-            predictor.header,
-            predictor.context_expert_only,
-            map_path.name if map_path else None,
-            every,
+            bag=bag,
+            model_name=Path(model).name,
+            header=predictor.header,
+            context_expert_only=predictor.context_expert_only,
+            map_name=map_path.name if map_path else None,
+            every=every,
+            warnings=[hide_folders(each, [bag_path, predictor.checkpoint]) for each in warnings],
         )
-        road_map = predictor.preprocessor.road_map
-        draft.write_text(page(journal, sources, road_map), encoding="utf-8")
-    for warning in playback.warnings():
+        page = render_page(log, sources, predictor.preprocessor.road_map)
+        draft.write_text(page, encoding="utf-8")
+    for warning in warnings:
         console.print(warning, style="yellow")
     console.print(f"Wrote {output}")

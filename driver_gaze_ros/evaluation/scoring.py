@@ -85,7 +85,7 @@ class Scorer:
         )
 
     def _score_bag(self, bag: Bag, on_frame: OnFrame) -> ScoredRun:
-        truth = read_truth(bag, self._protocol.grid)
+        truth = read_truth(bag, self._protocol.grid, self.model.preprocessor.config.straight_ahead)
         table = _ScoreTable(self._protocol.grid, len(truth.stamps_s) // self._every + 1)
         tally = Tally()
         map_path = self._protocol.map_for(bag)
@@ -103,7 +103,7 @@ class Scorer:
                 density = truth.map_at(index)
                 table.add(frame.prediction, baseline.prediction, density, bag.notes | labels)
         has_gps = self._protocol.gps and "fix" in bag.topics
-        return table.finish(truth.source, tally, _warnings(playbacks[0], has_gps))
+        return table.finish(truth.source, tally, bag.damage + _warnings(playbacks[0], has_gps))
 
     def _score_clip(self, clip: Clip, on_frame: OnFrame) -> ScoredRun:
         grid = self._protocol.grid

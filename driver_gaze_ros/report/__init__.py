@@ -1,6 +1,5 @@
-"""One drive's attention, as a page.
+"""One drive's attention as an HTML page.
 
-`journal` keeps what the page needs of a stream of verdicts, helped by `events`, `manoeuvres` and
-`snapshots`. `route`, `timeline` and `comparison` lay out the figures, `wording` and `provenance`
-supply the sentences, and `page` puts them together.
+`drive_log` records what the page needs of each played frame, with `events` and `manoeuvres`.
+`route` and `plots` lay out the figures, `text` writes the sentences, and `page` joins them.
 """

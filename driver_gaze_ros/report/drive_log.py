@@ -1,7 +1,8 @@
-"""What a report keeps of a drive: a few numbers for each frame, and a few pictures in all."""
+"""What a report keeps of a drive: a few numbers for each frame, and a few images in all."""
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,41 +14,44 @@ from numpy.typing import NDArray
 from driver_gaze_ros.core.context import Context, Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import FrameInfo
-from driver_gaze_ros.core.gaze import Gaze, GazeCode, on_scene
-from driver_gaze_ros.inference.predictor import Prediction
+from driver_gaze_ros.core.gaze import SCALED_GAZE, Gaze, GazeCode, on_scene
+from driver_gaze_ros.drives.playback import PlayedFrame
+from driver_gaze_ros.inference.preprocessor import STUCK_STAMPS
 from driver_gaze_ros.monitor.state import MonitorState
-from driver_gaze_ros.report.events import Event, EventLog
+from driver_gaze_ros.report.events import Event, EventLog, RecentGaze, Snapshot, take_snapshot
 from driver_gaze_ros.report.manoeuvres import Manoeuvre, ManoeuvreLog, Stretch
-from driver_gaze_ros.report.snapshots import RecentGaze, Snapshot, take_snapshot
+from driver_gaze_ros.streets.tracker import STUCK_FIX_STAMPS
 
 GRID = 96, 54
-MOMENTS = 6
+MOMENTS = 6  # evenly spaced snapshots, shown if there are no events
 BAND = 0.1, 0.9  # the quantiles of the prediction, from left to right, that are kept
-LONGEST_GAP_S = 60.0  # a longer one is cut out, lest a clock that was set flatten the timeline
+_MAX_GAP_S = 60.0  # a longer one is cut out, or setting the clock would flatten the timeline
 _CELL_EDGES = np.linspace(0, 1, GRID[0] + 1)
 
-# NaN is unknown. Places in the frame are shares of its width and height. `weight_s` is the time
-# that a frame stands for, which leaves out any gap after it.
-_COLUMNS = (
-    *("time_s", "weight_s", "attentiveness", "band_left", "band_right"),
-    *("lat", "lon", "speed_mps", "on_road", "gaze_code", "gaze_x", "gaze_y"),
-)
+# NaN is unknown. Positions in the frame are fractions of its width and height. `weight_s` is the
+# time that a frame stands for, which leaves out any gap after it. The position jumps between one
+# `segment` and the next.
+_GPS_COLUMNS = ["lat", "lon", "speed_mps", "on_road"]
+_GAZE_COLUMNS = ["attentiveness", "gaze_code", "gaze_x", "gaze_y"]
+_COLUMNS = ["time_s", "weight_s", "band_left", "band_right", "segment"]
+_COLUMNS += _GPS_COLUMNS + _GAZE_COLUMNS
 Rows = NDArray[np.void]
-Step = tuple[Prediction, MonitorState]
 
 
 @dataclass(frozen=True, eq=False)
 class DriveLog:
-    """`predicted` sums the densities (2, rows, columns): all, and those of frames with gaze."""
+    """`rows` has one row for each frame. `density_sums` are (2, rows, columns): the sum of all
+    predictions, and of those with gaze on the scene."""
 
     rows: Rows
-    first: FrameInfo
+    first_frame: FrameInfo
     events: list[Event]
     stretches: list[Stretch]
     junctions_s: list[float]
-    predicted: dict[Manoeuvre, Floats]
+    density_sums: dict[Manoeuvre, Floats]
     moments: list[tuple[float, Snapshot]]
     clock_jumps: int
+    gps_outliers_s: float  # the time for which positions were discarded
 
     @cached_property
     def duration_s(self) -> float:
@@ -61,12 +65,14 @@ class DriveLog:
     def top_speed_mps(self) -> float:
         return float(np.fmax.reduce(np.abs(self.rows["speed_mps"]), initial=0.0))
 
-    def knows(self, column: str) -> bool:
+    def has(self, column: str) -> bool:
         return bool(np.isfinite(self.rows[column]).any())
 
-    def share(self, chosen: NDArray[np.bool_]) -> float:
-        """Of the drive's time."""
-        return float(np.average(chosen, weights=self.rows["weight_s"]))
+    def known_fraction(self, column: str) -> float:
+        return self.time_fraction(np.isfinite(self.rows[column]))
+
+    def time_fraction(self, mask: NDArray[np.bool_]) -> float:
+        return float(np.average(mask, weights=self.rows["weight_s"]))
 
     def row_at(self, time_s: float) -> np.void:
         return self.rows[max(0, int(self._times_s.searchsorted(time_s, "right")) - 1)]
@@ -75,11 +81,12 @@ class DriveLog:
         return self.stretches[self._stretch_at(time_s)].manoeuvre
 
     def rows_between(self, start_s: float, end_s: float) -> Rows:
-        return self.rows[slice(*self._times_s.searchsorted((start_s, end_s)))]
+        first, end = self._times_s.searchsorted((start_s, end_s))
+        return self.rows[first:end]
 
-    def rows_while(self, manoeuvre: Manoeuvre) -> Rows:
-        chosen = np.array([stretch.manoeuvre is manoeuvre for stretch in self.stretches])
-        return self.rows[chosen[self._stretch_at(self._times_s)]]
+    def rows_during(self, manoeuvre: Manoeuvre) -> Rows:
+        matches = np.array([stretch.manoeuvre is manoeuvre for stretch in self.stretches])
+        return self.rows[matches[self._stretch_at(self._times_s)]]
 
     def _stretch_at(self, time_s: float | Floats) -> np.ndarray:
         return self._starts_s.searchsorted(time_s, "right") - 1  # type: ignore[return-value]
@@ -101,50 +108,106 @@ def mean_of(rows: Rows, column: str) -> float | None:
     return float(np.average(rows[column][known], weights=rows["weight_s"][known]))
 
 
-def log_drive(steps: Iterable[Step], count: int) -> DriveLog:
-    """`count` is how many steps to expect, over which `MOMENTS` pictures are spread."""
-    numbers, events, manoeuvres, recent = array("d"), EventLog(), ManoeuvreLog(), RecentGaze()
-    wanted = {int((n + 0.5) * count / MOMENTS) for n in range(MOMENTS)}
-    moments, clock, first = [], _Clock(), None
-    for index, (view, verdict) in enumerate(steps):
-        frame = view.frame
-        first = first or FrameInfo(frame.stamp_s, frame.size)
-        time_s, density = clock.read(frame.stamp_s), view.density
-        recent.add(verdict.gaze)
-        snapshot = partial(take_snapshot, frame, density, view.camera, recent)
-        events.add(time_s, verdict.alarms, snapshot)
-        if index in wanted:
-            moments.append((time_s, snapshot()))
+def log_drive(frames: Iterable[PlayedFrame], frame_count: int) -> DriveLog:
+    """`frame_count` is how many frames to expect, over which the moments are spread."""
+    recorder = _Recorder(frame_count)
+    for frame in frames:
+        recorder.add(frame)
+    return recorder.finish()
 
+
+class _Recorder:
+    """A frame that the model skipped is logged with the last prediction, as it is monitored."""
+
+    def __init__(self, frame_count: int) -> None:
+        self._numbers = array("d")
+        self._clock = _Clock()
+        self._events, self._manoeuvres = EventLog(), ManoeuvreLog()
+        self._recent_gaze = RecentGaze()
+        self._fault_counts: Counter[str] = Counter()
+        self._first_frame: FrameInfo | None = None
+        self._moment_indices = [int((n + 0.5) * frame_count / MOMENTS) for n in range(MOMENTS)]
+        self._moments: list[tuple[float, Snapshot]] = []
+
+    def add(self, played: PlayedFrame) -> None:
+        state, frame = played.state, played.state.frame
+        monitor = played.monitor or MonitorState(frame.stamp_s)
+        if self._first_frame is None:
+            self._first_frame = FrameInfo(frame.stamp_s, frame.size)
+        if played.prediction:
+            self._set_density(played.prediction.density)
+        time_s = self._clock.read(frame.stamp_s, by_arrival=STUCK_STAMPS in state.faults)
+        self._fault_counts.update(fault.name for fault in state.faults + monitor.faults)
+
+        self._recent_gaze.add(monitor.gaze)
+        snapshot = partial(take_snapshot, frame, self._density, state.camera, self._recent_gaze)
+        self._events.add(time_s, monitor.alarms, snapshot)
+        if self._moment_indices and played.index >= self._moment_indices[0]:
+            self._moment_indices = [index for index in self._moment_indices if index > played.index]
+            self._moments.append((time_s, snapshot()))
+
+        has_gaze = monitor.gaze is not None and on_scene(monitor.gaze)
+        densities = np.stack([self._small_density, self._small_density * has_gaze])
+        self._manoeuvres.add(time_s, state.context, densities)
+        attentiveness = math.nan if monitor.attentiveness is None else monitor.attentiveness
+        self._numbers.extend((time_s, 0, *self._band, self._manoeuvres.segment_index))
+        self._numbers.extend(_gps_cells(state.context))
+        self._numbers.extend((attentiveness, *_gaze_cells(monitor.gaze, state.camera.size)))
+
+    def finish(self) -> DriveLog:
+        if self._first_frame is None:
+            raise InputError("The bag holds no readable frame. Check its image topic.")
+        rows = np.frombuffer(self._numbers, [(name, float) for name in _COLUMNS])
+        rows["weight_s"] = _weights_s(rows["time_s"])
+        end_s = rows["time_s"][-1] + rows["weight_s"][-1]
+
+        stuck_fixes = STUCK_FIX_STAMPS.name in self._fault_counts
+        manoeuvres, outliers = self._manoeuvres.finish(end_s, stuck_fixes)
+        is_outlier = np.isin(rows["segment"], outliers) & np.isfinite(rows["lat"])
+        for column in _GPS_COLUMNS:
+            rows[column][is_outlier] = math.nan
+
+        # The monitor needs some gaze to notice wrong units. What it made of that gaze is void too.
+        events = self._events.finish()
+        if self._fault_counts[SCALED_GAZE.name] > np.isfinite(rows["attentiveness"]).sum():
+            events = []
+            for column in _GAZE_COLUMNS:
+                rows[column] = math.nan
+        return DriveLog(
+            rows=rows,
+            first_frame=self._first_frame,
+            events=events,
+            stretches=manoeuvres.stretches,
+            junctions_s=manoeuvres.junctions_s,
+            density_sums=manoeuvres.sums,
+            moments=self._moments,
+            clock_jumps=self._clock.jumps,
+            gps_outliers_s=0.0 if stuck_fixes else float(rows["weight_s"][is_outlier].sum()),
+        )
+
+    def _set_density(self, density: Floats) -> None:
         small = cv2.resize(density, GRID, interpolation=cv2.INTER_AREA)
-        small = small / small.sum()
-        seen = verdict.gaze is not None and on_scene(verdict.gaze)
-        manoeuvres.add(time_s, view.context, np.stack([small, small * seen]))
-        band = np.interp(BAND, np.append(0, small.sum(axis=0).cumsum()), _CELL_EDGES)
-        score = math.nan if verdict.attentiveness is None else verdict.attentiveness
-        numbers.extend((time_s, 0, score, *band, *_place(view.context), *_eyes(verdict.gaze, view)))
-    if first is None:
-        raise InputError("The bag holds no readable frame. Check its image topic.")
-
-    rows = np.frombuffer(numbers, [(name, float) for name in _COLUMNS])
-    rows["weight_s"] = _weights_s(rows["time_s"])
-    events.end_all()
-    manoeuvres.end_stretch(time_s + rows["weight_s"][-1])
-    passed = manoeuvres.stretches, manoeuvres.junctions_s, manoeuvres.sums
-    return DriveLog(rows, first, events.events, *passed, moments, clock.jumps)
+        self._density, self._small_density = density, small / small.sum()
+        left_to_right = np.append(0, self._small_density.sum(axis=0).cumsum())
+        self._band = np.interp(BAND, left_to_right, _CELL_EDGES)
 
 
 class _Clock:
-    """Seconds since the first frame, which go on across a jump in the stamps."""
+    """Seconds since the first frame, which run on across a jump in the stamps."""
 
     def __init__(self) -> None:
-        self.jumps, self._time_s, self._stamp_s = 0, 0.0, math.nan
+        self.jumps = 0
+        self._time_s, self._stamp_s = 0.0, math.nan
+        self._by_arrival = False
 
-    def read(self, stamp_s: float) -> float:
+    def read(self, stamp_s: float, by_arrival: bool) -> float:
+        """`by_arrival` says that the stamp is the recorder's time, and not the camera's."""
         step_s = stamp_s - self._stamp_s
-        if step_s < -1 or step_s > LONGEST_GAP_S:
+        if by_arrival != self._by_arrival:
+            self._by_arrival = by_arrival  # the step between two clocks means nothing
+        elif step_s < -1 or step_s > _MAX_GAP_S:
             self.jumps += 1
-        elif step_s < 0:  # a frame that came a little out of order
+        elif step_s < 0:  # wait for the stamps to catch up
             return self._time_s
         elif step_s > 0:
             self._time_s += step_s
@@ -159,14 +222,15 @@ def _weights_s(times_s: Floats) -> Floats:
     return np.append(steps_s, usual_s).clip(1e-6)
 
 
-def _place(context: Context | None) -> tuple[float, ...]:
+def _gps_cells(context: Context | None) -> tuple[float, ...]:
     if context is None:
-        return (math.nan,) * 4
+        return (math.nan,) * len(_GPS_COLUMNS)
     return context.lat, context.lon, context.speed_mps, context.on_road
 
 
-def _eyes(gaze: Gaze | None, view: Prediction) -> tuple[float, ...]:
-    if gaze is None or not on_scene(gaze):
-        return gaze.code if gaze else GazeCode.LOST, math.nan, math.nan
-    width, height = view.camera.size
-    return gaze.code, (gaze.u + 0.5) / width, (gaze.v + 0.5) / height
+def _gaze_cells(gaze: Gaze | None, size: tuple[int, int]) -> tuple[float, ...]:
+    if gaze is None:
+        return GazeCode.LOST, math.nan, math.nan
+    if not on_scene(gaze):
+        return gaze.code, math.nan, math.nan
+    return gaze.code, (gaze.u + 0.5) / size[0], (gaze.v + 0.5) / size[1]

@@ -1,13 +1,42 @@
-"""The monitor's alarms as events with a start and an end."""
+"""The monitor's alarms as events with a start, an end and a snapshot of the frame."""
 
 import heapq
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from driver_gaze_ros.monitor.state import Alarm
-from driver_gaze_ros.report.snapshots import Snapshot
+import cv2
+import numpy as np
 
-MAX_PICTURES = 150  # which bounds the page at a few megabytes
+from driver_gaze_ros.core.camera import Camera, rescale
+from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
+from driver_gaze_ros.core.gaze import Gaze, GazeCode, on_scene
+from driver_gaze_ros.inference.drawing import heat_image, overlay_image
+from driver_gaze_ros.inference.points import find_peaks
+from driver_gaze_ros.monitor.state import Alarm
+from driver_gaze_ros.report.html import data_url
+
+MAX_SNAPSHOTS = 150  # which bounds the page at a few megabytes
+RECENT_S = 2.0  # of gaze, shown in a snapshot
+_WIDTH_PX = 640
+_MAX_PATH_POINTS = 25
+_JPEG_QUALITY = 72
+_NO_PEAKS = np.empty((0, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The prediction over one frame, and where the eyes had just been.
+
+    Positions are percentages of the image's width and height, clamped to its edges.
+    """
+
+    src: str
+    gaze_path: Floats  # (N, 2), oldest first
+    region: Floats | None  # (2,): the centre of a missed region
+    gaze_code: GazeCode | None  # the commonest one
+    offset_deg: Floats | None  # (2,): how far right of and below the prediction the gaze was
 
 
 @dataclass(eq=False)
@@ -31,28 +60,87 @@ class EventLog:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self._active: dict[tuple[str, float], Event] = {}
-        self._pictured: list[tuple[float, int, Event]] = []  # a heap, with the shortest on top
+        self._with_snapshot: list[tuple[float, int, Event]] = []  # a heap, shortest on top
 
     def add(
         self, time_s: float, alarms: tuple[Alarm, ...], snapshot: Callable[[Alarm], Snapshot]
     ) -> None:
-        now = {(alarm.kind, alarm.since_s): alarm for alarm in alarms}
+        current = {(alarm.kind, alarm.since_s): alarm for alarm in alarms}
         for key, event in list(self._active.items()):
             event.end_s = time_s
-            if key not in now:
-                self._retire(self._active.pop(key))
-        for key, alarm in now.items():
+            if key not in current:
+                self._end(self._active.pop(key))
+        for key, alarm in current.items():
             if key not in self._active:
                 event = Event(len(self.events) + 1, alarm.kind, time_s, time_s, snapshot(alarm))
                 self._active[key] = event
                 self.events.append(event)
 
-    def end_all(self) -> None:
-        """End those still active at the last frame that was added."""
+    def finish(self) -> list[Event]:
+        """All events. Those still active end at the last frame that was added."""
         while self._active:
-            self._retire(self._active.popitem()[1])
+            self._end(self._active.popitem()[1])
+        return self.events
 
-    def _retire(self, event: Event) -> None:
-        heapq.heappush(self._pictured, (event.duration_s, -event.number, event))
-        if len(self._pictured) > MAX_PICTURES:
-            heapq.heappop(self._pictured)[-1].snapshot = None
+    def _end(self, event: Event) -> None:
+        heapq.heappush(self._with_snapshot, (event.duration_s, -event.number, event))
+        if len(self._with_snapshot) > MAX_SNAPSHOTS:
+            _, _, shortest = heapq.heappop(self._with_snapshot)
+            shortest.snapshot = None
+
+
+class RecentGaze:
+    def __init__(self) -> None:
+        self._samples: deque[Gaze] = deque(maxlen=1000)
+
+    def add(self, gaze: Gaze | None) -> None:
+        if gaze and not (self._samples and self._samples[-1].stamp_s == gaze.stamp_s):
+            self._samples.append(gaze)
+
+    def before(self, stamp_s: float) -> list[Gaze]:
+        return [gaze for gaze in self._samples if 0 <= stamp_s - gaze.stamp_s <= RECENT_S]
+
+
+def longest_first(events: Iterable[Event]) -> list[Event]:
+    return sorted(events, key=lambda event: -event.duration_s)
+
+
+def take_snapshot(
+    frame: Frame | FrameInfo,
+    density: Floats,
+    camera: Camera,
+    recent_gaze: RecentGaze,
+    alarm: Alarm | None = None,
+) -> Snapshot:
+    samples = recent_gaze.before(frame.stamp_s)
+    region = alarm.pixel if alarm else None
+    codes = Counter(gaze.code for gaze in samples if gaze.code <= GazeCode.CABIN)
+    pixels = np.array([(gaze.u, gaze.v) for gaze in samples if on_scene(gaze)]).reshape(-1, 2)
+    offset_deg = None
+    if len(pixels):
+        target = region or find_peaks(density, frame.size, 1)[0, :2]
+        gaze_rad, target_rad = camera.angles(np.array([np.median(pixels, axis=0), target]))
+        offset_deg = np.degrees(gaze_rad - target_rad)
+    stride = len(pixels) // _MAX_PATH_POINTS + 1
+    newest_first = pixels[::-stride]  # counted from the end, so that the newest is kept
+    return Snapshot(
+        src=heatmap_url(density, frame),
+        gaze_path=_to_percent(newest_first[::-1], frame.size),
+        region=_to_percent(np.array(region), frame.size) if region else None,
+        gaze_code=GazeCode(codes.most_common(1)[0][0]) if codes else None,
+        offset_deg=offset_deg,
+    )
+
+
+def heatmap_url(density: Floats, frame: Frame | FrameInfo) -> str:
+    """A JPEG of the density over the frame, or on black if the frame has no pixels."""
+    if isinstance(frame, Frame):
+        image = overlay_image(frame, density, _NO_PEAKS, _WIDTH_PX)
+    else:
+        image = heat_image(density, at_most(frame.size, _WIDTH_PX))
+    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+    return data_url("image/jpeg", jpeg.tobytes())
+
+
+def _to_percent(pixels: Floats, size: tuple[int, int]) -> Floats:
+    return (rescale(pixels, size, (100, 100)) + 0.5).clip(0, 100)

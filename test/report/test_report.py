@@ -1,6 +1,7 @@
 import math
 import re
 from base64 import b64decode
+from dataclasses import replace
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -18,16 +19,17 @@ from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.inference.predictor import Prediction
+from driver_gaze_ros.inference.preprocessor import FrameState
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION, Alarm, MonitorState
 from driver_gaze_ros.networks.header import Header, Inputs
-from driver_gaze_ros.report import events, route, wording
-from driver_gaze_ros.report.comparison import compare
+from driver_gaze_ros.report import events, route
+from driver_gaze_ros.report import text as wording
 from driver_gaze_ros.report.drive_log import log_drive
 from driver_gaze_ros.report.manoeuvres import Manoeuvre
-from driver_gaze_ros.report.page import page
-from driver_gaze_ros.report.provenance import Sources
-from driver_gaze_ros.report.timeline import lay_out_timeline
+from driver_gaze_ros.report.page import Sources, render_page
+from driver_gaze_ros.report.plots import compare_gaze, lay_out_timeline
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.projection import Projection
 
@@ -39,7 +41,7 @@ DENSITY = truth_map(np.array([CENTRE]), SIZE, 8, (96, 54))
 ORIGIN = Projection(48.0, 11.0)
 
 
-def steps(
+def played(
     times_s,
     *,
     lapses=(),
@@ -53,36 +55,49 @@ def steps(
     pixels=None,
 ):
     """A drive that sets off east. The driver looks ahead, or far left during a lapse."""
-    place, yaw_rad, driven_m, before_s = 0j, 0.0, 0.0, times_s[0]
-    for time_s in times_s:
+    position, yaw_rad, driven_m, before_s = 0j, 0.0, 0.0, times_s[0]
+    for index, time_s in enumerate(times_s):
         stamp_s, step_s, before_s = START_S + time_s, min(abs(time_s - before_s), 60), time_s
         yaw_rad += yaw_rate(time_s) * step_s
-        place += speed_mps * step_s * np.exp(1j * yaw_rad)
+        position += speed_mps * step_s * np.exp(1j * yaw_rad)
         driven_m += speed_mps * step_s
         ahead_m = [-driven_m % junction_every_m] if junction_every_m and driven_m else []
         junctions = np.array([(m, 0, m, 1, 1) for m in ahead_m]).reshape(-1, 5)
-        pose = *origin.to_degrees(place.real, place.imag), place.real, place.imag, yaw_rad
+        pose = (
+            *origin.to_degrees(position.real, position.imag),
+            position.real,
+            position.imag,
+            yaw_rad,
+        )
         context = Context(stamp_s, *pose, speed_mps, yaw_rate(time_s), np.ones((2, 2)), junctions)
         region = CENTRE if kind == MISSED_REGION else None
         alarms = tuple(Alarm(kind, START_S + a, region) for a, b in lapses if a <= time_s < b)
         eyes = Gaze(stamp_s, *(FAR_LEFT if alarms else CENTRE))
-        verdict = MonitorState(stamp_s, 0.1 if alarms else 0.9, alarms, eyes)
+        monitor = MonitorState(stamp_s, 0.1 if alarms else 0.9, alarms, eyes)
         frame = FrameInfo(stamp_s, SIZE) if pixels is None else Frame(stamp_s, pixels)
-        prediction = Prediction(
-            frame, CAMERA, context if gps(time_s) else None, {"density": DENSITY}
-        )
-        yield prediction, verdict if gaze else MonitorState(stamp_s)
+        state = FrameState(frame, CAMERA, context if gps(time_s) else None, (), False, dict)
+        prediction = Prediction(frame, CAMERA, state.context, {"density": DENSITY})
+        yield PlayedFrame(index, state, prediction, monitor if gaze else MonitorState(stamp_s))
 
 
-def journal_of(times_s, **options):
+def with_gaze(frame, attentiveness, alarms, *gaze):
+    stamp_s = frame.monitor.stamp_s
+    return replace(
+        frame, monitor=MonitorState(stamp_s, attentiveness, alarms, Gaze(stamp_s, *gaze))
+    )
+
+
+def log_of(times_s, **options):
     times_s = np.arange(times_s * 4) / 4 if np.isscalar(times_s) else times_s
-    return log_drive(steps(times_s, **options), len(times_s))
+    return log_drive(played(times_s, **options), len(times_s))
 
 
-def html_of(journal, name="monday", notes=None, road_map=None, model_notes=None, damage=()):
+def html_of(log, name="monday", notes=None, road_map=None, model_notes=None, damage=()):
     bag = SimpleNamespace(name=name, notes=notes or {}, topics={"fix": name}, damage=damage)
     header = Header("mean_prior", {}, Inputs(), model_notes or {})
-    return page(journal, Sources(bag, name, header, False, road_map and name, 1), road_map)
+    return render_page(
+        log, Sources(bag, name, header, False, road_map and name, 1, [name]), road_map
+    )
 
 
 class Page(HTMLParser):
@@ -121,9 +136,9 @@ def brightest(src):
 
 
 def test_the_summary_counts_what_happened():
-    journal = journal_of(100, lapses=[(10, 13), (50, 57)], junction_every_m=300)
-    assert [(e.number, e.start_s, e.end_s) for e in journal.events] == [(1, 10, 13), (2, 50, 57)]
-    text = Page(html_of(journal)).text
+    log = log_of(100, lapses=[(10, 13), (50, 57)], junction_every_m=300)
+    assert [(e.number, e.start_s, e.end_s) for e in log.events] == [(1, 10, 13), (2, 50, 57)]
+    text = Page(html_of(log)).text
     assert "lasted 1 min 40 s and covered 1 km, with no turns and 3 junctions." in text
     assert "look away twice, for 10 s in all. See 0:10 and 0:50." in text
     assert "0.82 mean attentiveness" in text
@@ -133,30 +148,23 @@ def test_the_summary_counts_what_happened():
     assert "ynthetic" not in text
 
 
-def test_an_event_is_pictured_on_its_own_frame_with_the_gaze_and_the_region():
+def test_an_event_has_a_snapshot_of_its_own_frame_with_the_gaze_and_the_region():
     green = np.full((90, 160, 3), (0, 120, 0), np.uint8)
-    drive = list(steps(np.arange(40) / 4, lapses=[(4, 99)], kind=MISSED_REGION, pixels=green))
+    drive = list(played(np.arange(40) / 4, lapses=[(4, 99)], kind=MISSED_REGION, pixels=green))
     for index in range(8, 16):  # the eyes leave two seconds before the alarm
-        *seen, verdict = drive[index]
-        drive[index] = (
-            *seen,
-            MonitorState(verdict.stamp_s, 0.5, (), Gaze(verdict.stamp_s, *FAR_LEFT)),
-        )
+        drive[index] = with_gaze(drive[index], 0.5, (), *FAR_LEFT)
     (event,) = log_drive(drive, len(drive)).events
     assert event.end_s == 9.75
     assert decoded(event.snapshot.src)[5, 5] == pytest.approx((0, 120, 0), abs=4)
     assert brightest(event.snapshot.src) == pytest.approx(CENTRE, abs=2)
     assert event.snapshot.region == pytest.approx((50, 50))
-    assert event.snapshot.path[-1] == pytest.approx((12.5, 50))
-    assert wording.eyes(event.snapshot) == "Eyes about 37° left of the region"
+    assert event.snapshot.gaze_path[-1] == pytest.approx((12.5, 50))
+    assert wording.gaze_summary(event.snapshot) == "Eyes about 37° left of the region"
 
 
 def test_a_look_into_the_cabin_needs_no_coordinates():
     alarms, cabin = (Alarm(LOOKING_AWAY, 0),), (math.nan, math.nan, GazeCode.CABIN)
-    drive = [
-        (*seen, MonitorState(verdict.stamp_s, 0.0, alarms, Gaze(verdict.stamp_s, *cabin)))
-        for *seen, verdict in steps(np.arange(8) / 4)
-    ]
+    drive = [with_gaze(frame, 0.0, alarms, *cabin) for frame in played(np.arange(8) / 4)]
     text = Page(html_of(log_drive(drive, 8))).text
     assert "Eyes in the cabin" in text
     assert "cabin 100 %" in text
@@ -167,11 +175,11 @@ def test_turns_are_found_and_gaze_is_compared_within_them():
     def yaw_rate(time_s):  # left by 86°, a swerve of 17°, and right by 86°
         return 0.3 * (10 <= time_s < 15 or 20 <= time_s < 21) - 0.3 * (30 <= time_s < 35)
 
-    journal = journal_of(40, yaw_rate=yaw_rate, lapses=[(10, 15)])
-    turns = [(s.manoeuvre, s.start_s, s.end_s) for s in journal.stretches if s.is_turn]
+    log = log_of(40, yaw_rate=yaw_rate, lapses=[(10, 15)])
+    turns = [(s.manoeuvre, s.start_s, s.end_s) for s in log.stretches if s.is_turn]
     assert turns == [(Manoeuvre.LEFT, 10, 15), (Manoeuvre.RIGHT, 30, 35)]
-    assert journal.stretches[1].turned_rad == pytest.approx(1.5)
-    whole, ahead, left, right = compare(journal)
+    assert log.stretches[1].turned_rad == pytest.approx(1.5)
+    whole, ahead, left, right = compare_gaze(log)
     assert [pair.duration_s for pair in (whole, ahead, left, right)] == [40, 30, 5, 5]
     assert (left.attentiveness, right.attentiveness) == pytest.approx((0.1, 0.9))
     assert brightest(left.predicted) == pytest.approx(CENTRE, abs=2)
@@ -185,76 +193,78 @@ def test_the_route_is_north_up_to_scale_and_coloured_where_the_lapse_was(origin)
         return 2 * math.pi * (time_s == 50)
 
     # 500 m east, and then 300 m north
-    journal = journal_of(80.25, yaw_rate=yaw_rate, lapses=[(20, 30)], origin=origin)
-    laid = route.lay_out_route(journal, None)
-    percent_m = laid.scale_m / laid.scale_percent
-    moved = laid.end - laid.start
+    log = log_of(80.25, yaw_rate=yaw_rate, lapses=[(20, 30)], origin=origin)
+    layout = route.lay_out_route(log, None)
+    percent_m = layout.scale_m / layout.scale_percent
+    moved = layout.end - layout.start
     assert moved.real * percent_m == pytest.approx(500, abs=3)
-    assert -moved.imag * percent_m * laid.height / route.WIDTH == pytest.approx(300, abs=3)
-    assert list(laid.by_level) == [4, 0]
-    x, _, *moves = map(int, re.findall(r"-?\d+", laid.by_level[0]))
-    lapse_m = (np.array([x, x + sum(moves[::2])]) * 100 / route.WIDTH - laid.start.real) * percent_m
+    assert -moved.imag * percent_m * layout.height / route.WIDTH == pytest.approx(300, abs=3)
+    assert list(layout.by_level) == [4, 0]
+    x, _, *moves = map(int, re.findall(r"-?\d+", layout.by_level[0]))
+    lapse_m = (
+        np.array([x, x + sum(moves[::2])]) * 100 / route.WIDTH - layout.start.real
+    ) * percent_m
     assert lapse_m == pytest.approx((200, 300), abs=4)
 
 
 def test_no_line_crosses_what_was_not_recorded():
     times_s = np.r_[0:10:0.25, 30:60:0.25]
-    journal = journal_of(times_s, gps=lambda time_s: not 40 < time_s < 50)
-    (strip,) = lay_out_timeline(journal)
+    log = log_of(times_s, gps=lambda time_s: not 40 < time_s < 50)
+    (strip,) = lay_out_timeline(log)
     assert strip.lanes["attentiveness"].count("M") == 2
     assert strip.lanes["speed"].count("M") == 3
-    assert route.lay_out_route(journal, None).whole.count("M") == 3
-    assert "No frames were recorded for 20 s" in Page(html_of(journal)).text
+    assert route.lay_out_route(log, None).whole.count("M") == 3
+    assert "No frames were recorded for 20 s" in Page(html_of(log)).text
 
 
 def test_a_clock_that_jumps_is_bridged_and_reported():
-    journal = journal_of(np.r_[0:10:0.25, 1e6 : 1e6 + 10 : 0.25, 0:10:0.25])
-    assert journal.duration_s == pytest.approx(30, abs=0.6)
-    assert "clock jumps twice" in Page(html_of(journal)).text
+    log = log_of(np.r_[0:10:0.25, 1e6 : 1e6 + 10 : 0.25, 0:10:0.25])
+    assert log.duration_s == pytest.approx(30, abs=0.6)
+    assert "clock jumps twice" in Page(html_of(log)).text
 
 
 def test_streets_are_drawn_with_their_credit_and_within_a_budget(town, monkeypatch):
     road_map = load_map(town.map)
-    journal = journal_of(20, origin=road_map.projection)
-    assert "© OpenStreetMap contributors" in Page(html_of(journal, road_map=road_map)).text
-    assert "OpenStreetMap" not in Page(html_of(journal)).text
-    everything = route.lay_out_route(journal, road_map).streets
+    log = log_of(20, origin=road_map.projection)
+    assert "© OpenStreetMap contributors" in Page(html_of(log, road_map=road_map)).text
+    assert "OpenStreetMap" not in Page(html_of(log)).text
+    everything = route.lay_out_route(log, road_map).streets
     monkeypatch.setattr(route, "MAX_STREET_POINTS", 20)
-    assert 0 < len(route.lay_out_route(journal, road_map).streets) < len(everything) / 2
-    elsewhere = journal_of(20, origin=Projection(-40.0, -100.0))
+    assert 0 < len(route.lay_out_route(log, road_map).streets) < len(everything) / 2
+    elsewhere = log_of(20, origin=Projection(-40.0, -100.0))
     assert not route.lay_out_route(elsewhere, road_map).streets
 
 
 def test_without_gaze_nothing_is_said_of_the_driver():
-    shown = Page(html_of(journal_of(20, gaze=False)))
+    shown = Page(html_of(log_of(20, gaze=False)))
     assert "prediction only" in shown.text
     assert not re.search("attentiveness|no event|measured", shown.text, re.IGNORECASE)
     assert len(shown.values("src")) == 6 + 1  # the moments and the mean
 
 
 def test_a_drive_that_was_mostly_not_judged_says_so_in_its_summary():
-    drive = [*steps(np.arange(5.0)), *steps(np.arange(5.0, 20.0), gaze=False)]
+    drive = [*played(np.arange(5.0)), *played(np.arange(5.0, 20.0), gaze=False)]
     text = Page(html_of(log_drive(drive, 20))).text
     assert "In the 25 % of it that could be judged, the monitor raised no event." in text
 
 
 def test_without_gps_or_motion():
-    lost = Page(html_of(journal_of(5, gps=lambda _: False, lapses=[(1, 3)])))
+    lost = Page(html_of(log_of(5, gps=lambda _: False, lapses=[(1, 3)])))
     assert "route" not in lost.values("id")
     assert "km/h" not in lost.text
-    parked = Page(html_of(journal_of(5, speed_mps=0.0, lapses=[(1, 2), (3, 4)])))
+    parked = Page(html_of(log_of(5, speed_mps=0.0, lapses=[(1, 2), (3, 4)])))
     assert "the vehicle stood still" in parked.text
     assert "standing each time" in parked.text
     assert "start and end" in parked.text
 
 
-def test_a_long_drive_keeps_every_event_and_the_pictures_of_the_longest(monkeypatch):
-    monkeypatch.setattr(events, "MAX_PICTURES", 10)
+def test_a_long_drive_keeps_every_event_and_the_snapshots_of_the_longest(monkeypatch):
+    monkeypatch.setattr(events, "MAX_SNAPSHOTS", 10)
     lapses = [(30 * n, 30 * n + (12 if n % 24 == 7 else 4)) for n in range(240)]
-    journal = journal_of(np.arange(0.0, 7200, 4), lapses=lapses)
-    assert [e.number - 1 for e in journal.events if e.snapshot] == list(range(7, 240, 24))
-    assert [strip.start_s for strip in lay_out_timeline(journal)] == list(range(0, 7200, 1200))
-    html = html_of(journal)
+    log = log_of(np.arange(0.0, 7200, 4), lapses=lapses)
+    assert [e.number - 1 for e in log.events if e.snapshot] == list(range(7, 240, 24))
+    assert [strip.start_s for strip in lay_out_timeline(log)] == list(range(0, 7200, 1200))
+    html = html_of(log)
     assert {f"event-{n}" for n in range(1, 241)} <= set(Page(html).values("id"))
     assert len(html) < 500_000
 
@@ -262,9 +272,9 @@ def test_a_long_drive_keeps_every_event_and_the_pictures_of_the_longest(monkeypa
 def test_text_from_a_bag_or_a_checkpoint_stays_text(town):
     words = '"><script>alert(1)</script><b onclick=x>{{ 7*7 }} & café'
     notes = dict.fromkeys(("credit", "terms", "driver", "weather"), words)
-    html = html_of(journal_of(2), words, notes, load_map(town.map), {"base": {"credit": words}})
+    html = html_of(log_of(2), words, notes, load_map(town.map), {"base": {"credit": words}})
     shown = Page(html)
-    assert shown.text.count(words) == 11
+    assert shown.text.count(words) == 12
     assert not shown.values("onclick")
 
 
@@ -274,13 +284,13 @@ def test_text_from_a_bag_or_a_checkpoint_stays_text(town):
     st.sampled_from([0.0, -2.0, 30.0]),
 )
 def test_any_stamps_give_a_whole_page(gaps_s, speed_mps):
-    journal = journal_of(np.cumsum(gaps_s), speed_mps=speed_mps, lapses=[(0, 1), (50, 1e4)])
-    assert (np.diff(journal.rows["time_s"]) >= 0).all()
-    assert "The drive lasted" in Page(html_of(journal)).text
+    log = log_of(np.cumsum(gaps_s), speed_mps=speed_mps, lapses=[(0, 1), (50, 1e4)])
+    assert (np.diff(log.rows["time_s"]) >= 0).all()
+    assert "The drive lasted" in Page(html_of(log)).text
 
 
-def test_a_damaged_bag_and_a_drive_that_the_model_knows_are_owned_up_to():
-    html = html_of(journal_of(2), model_notes={"trained_on": ["monday"]}, damage=["/home/a.mcap"])
+def test_a_damaged_bag_and_a_drive_that_the_model_knows_are_named():
+    html = html_of(log_of(2), model_notes={"trained_on": ["monday"]}, damage=["/home/a.mcap"])
     assert "part of the drive is missing" in html
     assert "trained on this drive" in html
     assert "/home/a.mcap" not in html
@@ -292,7 +302,7 @@ def test_a_drive_without_frames_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("said", "expected"),
+    ("written", "expected"),
     [
         (wording.clock(59.96, 1), "0:59.9"),
         (wording.clock(29.2999999, 1), "0:29.3"),
@@ -304,8 +314,8 @@ def test_a_drive_without_frames_is_refused():
         (wording.counted(1200, "turn"), "1,200 turns"),
     ],
 )
-def test_numbers_read_well_at_their_edges(said, expected):
-    assert said.replace("\xa0", " ") == expected
+def test_numbers_read_well_at_their_edges(written, expected):
+    assert written.replace("\xa0", " ") == expected
 
 
 def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
@@ -315,7 +325,7 @@ def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
     text = Page(html).text
     assert "Synthetic drive" in text
     assert "The drive lasted 8.0 s" in text
-    assert "40 frames of 640×360, one in 2" in text
+    assert "80 frames of 640×360, of which one in 2 was predicted" in text
     assert "mean attentiveness" in text
     assert "Terms: academic and non-commercial use only" in text
     assert "Deng et al. 2016 (Unlicense)" in text
