@@ -9,6 +9,7 @@ import grimp
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save_file
 
 from driver_gaze_ros.core import files
 from driver_gaze_ros.core.errors import DriverGazeError, OutputError
@@ -30,7 +31,7 @@ from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
 from driver_gaze_ros.inference.backends.self_check import TOLERANCE, difference
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
-from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.networks.header import Header, Inputs, read_header
 from driver_gaze_ros.streets.load import load_map
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -90,6 +91,14 @@ def test_the_gaze_node_on_a_cpu_never_imports_torch():
 def test_a_choice_that_cannot_be_met_is_refused(glance, backend, device, message):
     with pytest.raises(DriverGazeError, match=message):
         load_backend(glance, backend, device)
+
+
+@pytest.mark.parametrize(("encoder", "threads"), [("mobilenet", 1), ("dinov2", 6)])
+def test_only_a_heavy_model_takes_every_core(tmp_path, monkeypatch, encoder, threads):
+    header = Header("glance", {"scene": {"encoder": encoder}}, Inputs(frame_size=(224, 224)))
+    save_file({}, tmp_path / "model", header.to_metadata())
+    monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: 6)
+    assert choice._threads_for(tmp_path / "model") == threads
 
 
 def move_the_expected_peak(folder):

@@ -13,6 +13,7 @@ import cv2
 from driver_gaze_ros.core.errors import DriverGazeError, ModelError, SettingError, did_you_mean
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
+from driver_gaze_ros.networks.catalog import needs_dinov2
 from driver_gaze_ros.networks.header import read_header
 
 BACKENDS = ("auto", *KINDS)
@@ -32,7 +33,7 @@ def load_backend(
 ) -> Backend:
     """Load a checkpoint, compiling it first if the engine cache lacks it or `rebuild` is set.
 
-    With `threads` at 0, a model of clips uses the CPU's cores, and a lighter one uses one.
+    With `threads` at 0, a clip model or DINOv2 uses the CPU's cores, and a lighter model uses one.
     """
     threads = threads or _threads_for(checkpoint)
     if backend not in BACKENDS:
@@ -115,8 +116,8 @@ def _resolve_device(requested: str, required: str) -> str:
 
 
 def _threads_for(checkpoint: Path) -> int:
-    inputs = read_header(checkpoint).inputs
-    heavy = inputs.video or inputs.clip_length > 1
+    header = read_header(checkpoint)
+    heavy = header.inputs.video or header.inputs.clip_length > 1 or needs_dinov2(header.settings)
     return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy else 1
 
 
