@@ -51,7 +51,7 @@ class PlayerNode(Node):
         while not self.has_subscribers():
             yield 0.1
         yield _SETTLE_S
-        self.get_logger().info(f"Playing {self.bag.path}.")
+        self.get_logger().info(f"Playing {self.bag.path.resolve().name}.")
         while True:
             yield from self.play_once()
             yield _MAX_SLEEP_S

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
-from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from driver_gaze_ros.messages import topics
 from driver_gaze_ros.messages.cdr import read_image
@@ -28,7 +27,7 @@ def message_class(type_name: str) -> Any:
     return getattr(import_module(package.replace("/", ".")), name)
 
 
-def full_node_name(endpoint: TopicEndpointInfo) -> str:
+def full_node_name(endpoint: Any) -> str:
     return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
 
 
@@ -111,14 +110,14 @@ class Sensor:
             warning += f" Name another topic with {self._role}_topic:=."
         return warning
 
-    def _several_publishers_warning(self, publishers: list[TopicEndpointInfo]) -> str:
+    def _several_publishers_warning(self, publishers: list[Any]) -> str:
         nodes = ", ".join(sorted(full_node_name(publisher) for publisher in publishers))
         return (
             f"{self.topic} has {len(publishers)} publishers ({nodes}), whose messages are mixed. "
             "Stop or remap all but one."
         )
 
-    def _best_offer(self, publishers: list[TopicEndpointInfo]) -> _Offer:
+    def _best_offer(self, publishers: list[Any]) -> _Offer:
         """With no publisher yet, this is the likeliest, so that its first message is not missed."""
         if publishers:
             type_name = min(publisher.topic_type for publisher in publishers)
