@@ -70,13 +70,16 @@ def fetch(
 
     from driver_gaze_ros.drives.tracks import read_track
     from driver_gaze_ros.streets.fetch import fetch_map, surroundings
+    from driver_gaze_ros.streets.gnss import plausible_fixes
     from driver_gaze_ros.streets.load import save_map
-    from driver_gaze_ros.streets.tracker import is_usable
 
     if track:
-        places = [(fix.lat, fix.lon) for fix in read_track(track) if is_usable(fix)]
+        places = [(fix.lat, fix.lon) for fix in plausible_fixes(read_track(track))]
         if not places:
-            raise SettingError(f"{track} holds no usable fix. Name the area another way.")
+            raise SettingError(
+                f"{track} holds no usable fix that a road vehicle could have driven. "
+                "Check the unit of its times, or name the area another way."
+            )
         area = surroundings(places, radius)
     elif point:
         area = surroundings([point], radius)

@@ -1,12 +1,14 @@
 """`driver-gaze match`."""
 
 import csv
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from driver_gaze_ros.cli.app import MAP_HELP, Force, app, console, progress_bar
+from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.outputs import staged
 
 COLUMNS = ("time", "lat", "lon", "course_deg", "on_road")
@@ -19,7 +21,7 @@ def match(
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
     force: Force = False,
 ) -> None:
-    """Place each fix of a track on its road, as the vehicle would: knowing no later fix."""
+    """Place each fix of a track on its road, as the vehicle would, using no later fix."""
     from driver_gaze_ros.drives.tracks import read_track
     from driver_gaze_ros.streets.coverage import coverage_warning
     from driver_gaze_ros.streets.load import load_map
@@ -36,13 +38,22 @@ def match(
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         on_road = 0
+        faults: Counter[Fault] = Counter()
         with progress_bar() as progress:
             for fix in progress.track(fixes, description="Matching"):
                 tracker.add_fix(fix)
-                if (now := tracker.context(fix.stamp_s)) is None:
+                faults.update(tracker.faults())
+                context = tracker.context(fix.stamp_s)
+                if context is None:
                     writer.writerow((fix.stamp_s, "", "", "", 0))
                     continue
-                place = f"{now.lat:.8f}", f"{now.lon:.8f}", round(now.course_deg, 1) % 360
-                writer.writerow((fix.stamp_s, *place, int(now.on_road)))
-                on_road += now.on_road
+                pose = (
+                    f"{context.lat:.8f}",
+                    f"{context.lon:.8f}",
+                    round(context.course_deg, 1) % 360,
+                )
+                writer.writerow((fix.stamp_s, *pose, int(context.on_road)))
+                on_road += context.on_road
+    for fault, count in faults.items():
+        console.print(f"At {count} of {len(fixes)} fixes: {fault.message}", style="yellow")
     console.print(f"Wrote {output}: {on_road} of {len(fixes)} fixes are on a road.")

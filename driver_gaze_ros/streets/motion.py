@@ -14,8 +14,8 @@ from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.streets.geometry import wrap_rad
 
 MANOEUVRE_S = 4.0  # how long an acceleration lasts
-ACCELERATION_MPS2 = 1.2  # and its deviation
-DRIFT_M2_PER_S = 0.1  # the receiver's error wanders, which is not motion
+ACCELERATION_MPS2 = 1.2  # its standard deviation
+DRIFT_M2_PER_S = 0.1  # the GNSS error wanders, which is not motion
 VELOCITY_SIGMA_MPS = 0.2
 UNKNOWN_SPEED_MPS = 30.0
 TIGHTEST_TURN_M = 5.0
@@ -28,9 +28,9 @@ _QUADRATURE_NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))
 _QUADRATURE_WEIGHTS = np.array([5, 8, 5]) / 18
 
 CRAWL_MPS = 0.3
-REST_RADIUS_M = 1.0  # and four times the jitter
+REST_RADIUS_M = 1.0  # plus four times the jitter
 REST_MEMORY_S = 8.0
-DRIFT_M = 12.0
+REST_DRIFT_M = 12.0
 MAX_REVERSE_MPS = 4.0  # going backward faster or farther than this means that it has turned round
 MAX_REVERSE_M = 40.0
 
@@ -50,7 +50,7 @@ class Kinematics(NamedTuple):
     def after(self, elapsed_s: float) -> "Kinematics":
         """The state after a while. Braking ends in a stop, not in reverse."""
         growth_per_s = (self.acceleration / self.velocity).real if self.velocity else 0.0
-        if growth_per_s * _acting_s(elapsed_s) < -1:
+        if growth_per_s * _effective_s(elapsed_s) < -1:
             stop_s = -MANOEUVRE_S * math.log1p(1 / (growth_per_s * MANOEUVRE_S))
             return Kinematics(self._moved(stop_s).position)
         return self._moved(elapsed_s)
@@ -66,13 +66,13 @@ class Kinematics(NamedTuple):
         )
 
     def turned_rad(self, elapsed_s: float) -> float:
-        return self.yaw_rate_radps * _acting_s(elapsed_s)
+        return self.yaw_rate_radps * _effective_s(elapsed_s)
 
     def _gain(self, elapsed_s: float) -> complex:
         """What the velocity is multiplied by."""
         if not self.velocity:
             return 1.0
-        growth = 1 + (self.acceleration / self.velocity).real * _acting_s(elapsed_s)
+        growth = 1 + (self.acceleration / self.velocity).real * _effective_s(elapsed_s)
         return cmath.rect(growth, self.turned_rad(elapsed_s))
 
 
@@ -93,15 +93,15 @@ class Motion(NamedTuple):
         elapsed_s = stamp_s - self.stamp_s
         step = _transition(elapsed_s)
         # Random jerk acts at every moment of the interval: integrate what it leaves at the end.
-        kicks = np.array([_transition(share * elapsed_s)[:, 2] for share in _QUADRATURE_NODES])
+        responses = np.array([_transition(share * elapsed_s)[:, 2] for share in _QUADRATURE_NODES])
         jerk_density = 2 * ACCELERATION_MPS2**2 / MANOEUVRE_S
         covariance = step @ self.covariance @ step.T
-        covariance += (kicks.T * _QUADRATURE_WEIGHTS) @ kicks * (jerk_density * elapsed_s)
+        covariance += (responses.T * _QUADRATURE_WEIGHTS) @ responses * (jerk_density * elapsed_s)
         covariance[POSITION, POSITION] += DRIFT_M2_PER_S * elapsed_s
         return Motion(stamp_s, self.mean.after(elapsed_s), covariance)
 
     def correct(self, part: int, measured: complex, sigma: float) -> "Motion":
-        """Take in a measurement of the `POSITION` or the `VELOCITY`."""
+        """Update with a measurement of the `POSITION` or the `VELOCITY`."""
         row = self.covariance[part]
         gain = row / (row[part] + sigma**2)
         mean = np.array(self.mean) + gain * (measured - self.mean[part])
@@ -109,26 +109,28 @@ class Motion(NamedTuple):
         return Motion(self.stamp_s, Kinematics(*mean.tolist()), covariance)
 
 
-def _acting_s(elapsed_s: float) -> float:
-    """The change of velocity that a fading unit acceleration has made."""
+def _effective_s(elapsed_s: float) -> float:
+    """The change of velocity that a decaying unit acceleration has made."""
     return -MANOEUVRE_S * math.expm1(-elapsed_s / MANOEUVRE_S)
 
 
 def _transition(elapsed_s: float) -> Floats:
-    acting_s = _acting_s(elapsed_s)
+    effective_s = _effective_s(elapsed_s)
     return np.array(
         [
-            [1.0, elapsed_s, MANOEUVRE_S * (elapsed_s - acting_s)],
-            [0.0, 1.0, acting_s],
-            [0.0, 0.0, 1 - acting_s / MANOEUVRE_S],
+            [1.0, elapsed_s, MANOEUVRE_S * (elapsed_s - effective_s)],
+            [0.0, 1.0, effective_s],
+            [0.0, 0.0, 1 - effective_s / MANOEUVRE_S],
         ]
     )
 
 
 class Heading(NamedTuple):
+    """Which way the vehicle faces. That is not always the way it moves: it stops and reverses."""
+
     stamp_s: float
     yaw_rad: float = 0.0
-    sure: bool = False  # it has been faster than any car reverses, so front and back are known
+    known: bool = False  # it has been faster than any car reverses, so front and back are known
     reversed_m: float = 0.0
     rest: complex | None = None  # where it stands, if it does
     rested_s: float = 0.0
@@ -140,12 +142,13 @@ class Heading(NamedTuple):
 
     def facing(self, motion: Motion) -> complex:
         """The heading as a vector whose length, from 0 to 1, is how well it is known."""
-        if self.sure and (self.rest is not None or self.reversing):
+        if self.known and (self.rest is not None or self.reversing):
             return cmath.rect(1.0, self.yaw_rad)
         speed_mps = abs(motion.mean.velocity) if self.rest is None else 0.0
         return cmath.rect(speed_mps / math.hypot(speed_mps, motion.sigma(VELOCITY)), self.yaw_rad)
 
     def follow(self, motion: Motion, jitter_m: float) -> "Heading":
+        """The heading after the filter's next step."""
         elapsed_s = motion.stamp_s - self.stamp_s
         position, velocity, _ = motion.mean
         speed_mps = abs(velocity)
@@ -162,13 +165,13 @@ class Heading(NamedTuple):
 
         course_rad, step_m = cmath.phase(velocity), speed_mps * elapsed_s
         fast = speed_mps > MAX_REVERSE_MPS + 2 * noise_mps
-        if fast or not self.sure or self.reversed_m > MAX_REVERSE_M:
-            return Heading(motion.stamp_s, course_rad, sure=fast)
+        if fast or not self.known or self.reversed_m > MAX_REVERSE_M:
+            return Heading(motion.stamp_s, course_rad, known=fast)
         backward = math.cos(course_rad - self.yaw_rad) < 0
         turn_rad = wrap_rad(course_rad + math.pi * backward - self.yaw_rad)
         # A car turns only as far as it rolls, and its first few metres may be the fixes' drift.
         last_rest = self.last_rest if self.rest is None else self.rest
-        away = 1.0 if last_rest is None else min(1.0, abs(position - last_rest) / DRIFT_M)
+        away = 1.0 if last_rest is None else min(1.0, abs(position - last_rest) / REST_DRIFT_M)
         limit_rad = away * step_m / TIGHTEST_TURN_M
         yaw_rad = wrap_rad(self.yaw_rad + max(-limit_rad, min(limit_rad, turn_rad)))
         reversed_m = self.reversed_m + step_m if backward else 0.0
@@ -177,7 +180,7 @@ class Heading(NamedTuple):
     def _sets_off(self, motion: Motion, rest: complex, jitter_m: float) -> bool:
         """Fixes wander every way, but a car can only leave along its own length."""
         moved = (motion.mean.position - rest) * cmath.rect(1.0, -self.yaw_rad)
-        if self.sure:  # and seldom backward
+        if self.known:  # and seldom backward
             moved = complex(moved.real / (1 if moved.real > 0 else 2), moved.imag / 3)
         clearly_moving = abs(motion.mean.velocity) > CRAWL_MPS + 4 * motion.sigma(VELOCITY)
         return clearly_moving or abs(moved) > REST_RADIUS_M + 4 * jitter_m

@@ -1,4 +1,4 @@
-"""Heading-up pictures of the roads around the vehicle, and of where it has just been."""
+"""Heading-up images of the roads around the vehicle, and of where it has just been."""
 
 import cmath
 import math
@@ -16,7 +16,7 @@ _FRACTION_BITS = 4
 
 
 class PatchPainter:
-    """Roads are drawn once into north-up tiles, so that a patch costs a crop and a turn."""
+    """Roads are drawn once into north-up tiles, so that a patch costs a crop and a rotation."""
 
     def __init__(self, road_map: RoadMap | None, style: PatchStyle) -> None:
         self._road_map, self._style = road_map, style
@@ -37,9 +37,11 @@ class PatchPainter:
         crop = self._tile(tile_centre)[top : top + side, left : left + side]
 
         centre, size = pixel - complex(left, top), self._style.size_px
-        turn = cv2.getRotationMatrix2D((centre.real, centre.imag), 90 - math.degrees(yaw_rad), 1)
-        turn[:, 2] += (size - 1) / 2 - np.array([centre.real, centre.imag])
-        return np.asarray(cv2.warpAffine(crop, turn, (size, size)), np.uint8)
+        rotation = cv2.getRotationMatrix2D(
+            (centre.real, centre.imag), 90 - math.degrees(yaw_rad), 1
+        )
+        rotation[:, 2] += (size - 1) / 2 - np.array([centre.real, centre.imag])
+        return np.asarray(cv2.warpAffine(crop, rotation, (size, size)), np.uint8)
 
     def dots(self, points: Points, position: complex, yaw_rad: float) -> Pixels:
         """(size, size), with a white dot at each of the points."""

@@ -13,8 +13,8 @@ EARTH = Geod(ellps="WGS84")
 _STEP_DEG = 1e-4
 
 
-def keeping_arrays(convert: Callable[..., Any], *values: Any) -> Any:
-    """Under NumPy 1, pyproj takes an array of one element for a number, and returns numbers."""
+def call_pyproj(convert: Callable[..., Any], *values: Any) -> Any:
+    """Arrays in, arrays out: under NumPy 1, pyproj turns an array of one element into a number."""
     if isinstance(values[0], np.ndarray) and values[0].shape == (1,):
         return tuple(np.array([result]) for result in convert(*(value[0] for value in values)))
     return convert(*values)
@@ -37,10 +37,10 @@ class Projection:
         return cls(float(lat.mean()), float(np.angle(np.exp(1j * np.radians(lon)).sum(), deg=True)))
 
     def to_metres(self, lat: Any, lon: Any) -> tuple[Any, Any]:
-        return keeping_arrays(self._proj, lon, lat)
+        return call_pyproj(self._proj, lon, lat)
 
     def to_degrees(self, east: Any, north: Any) -> tuple[Any, Any]:
-        lon, lat = keeping_arrays(partial(self._proj, inverse=True), east, north)
+        lon, lat = call_pyproj(partial(self._proj, inverse=True), east, north)
         return lat, lon
 
     def true_east(self, lat: float, lon: float) -> complex:

@@ -1,8 +1,9 @@
-"""The one door to this package: fixes and velocities go in, the context at any stamp comes out."""
+"""The entry point of this package: fixes and velocities in, the context at any stamp out."""
 
 import cmath
 import math
 from bisect import bisect_left, bisect_right
+from collections import deque
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,21 +12,43 @@ import numpy as np
 from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Velocity
 from driver_gaze_ros.core.faults import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
-from driver_gaze_ros.streets.estimate import STALE_S, Estimate, Estimator, pose_at, position_at
+from driver_gaze_ros.streets.estimate import (
+    STALE_S,
+    Estimate,
+    Estimator,
+    pose_at,
+    position_at,
+)
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
-from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS
+from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS, CheckedFix, FixChecker, is_usable
 from driver_gaze_ros.streets.patches import PatchPainter
-from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
+ERRATIC_STEPS = 3  # so many steps back within ERRATIC_SPAN_S are more than late messages
+ERRATIC_SPAN_S = 10.0
 SCOUT_STYLE = PatchStyle()
 
 NO_POSITION = Fault("no_position", "The latest fix has no usable position and is ignored.")
 STUCK_FIX_STAMPS = Fault(
     "stuck_fix_stamps",
-    "The fixes are ignored: their stamps do not advance. Check the receiver's driver.",
+    "The fixes are ignored: their stamps do not advance. Check the GNSS receiver's driver.",
+)
+ERRATIC_FIX_STAMPS = Fault(
+    "erratic_fix_stamps",
+    "The stamps of the fixes keep stepping back, so position and speed may be wrong. Check the "
+    "GNSS receiver's driver, and that the topic has one publisher.",
+)
+IMPOSSIBLE_SPEED = Fault(
+    "impossible_speed",
+    "The fixes are ignored: they move faster than a road vehicle can. Either the GNSS receiver "
+    "has no lock yet, or the times are in the wrong unit.",
+)
+FROZEN_POSITION = Fault(
+    "frozen_position",
+    "The position stopped changing faster than a vehicle can brake, and the speed reads 0. The "
+    "GNSS receiver may have lost its lock.",
 )
 VELOCITY_STAMPS = Fault(
     "velocity_stamps",
@@ -39,12 +62,12 @@ VELOCITY_MISMATCH = Fault(
     "The velocity contradicts the fixes and is ignored. It must be east-north-up, in m/s.",
 )
 DEAD_RECKONING = Fault(
-    "dead_reckoning", "There are no fixes, so the position is reckoned from the velocity."
+    "dead_reckoning", "There are no new fixes, so the position comes from dead reckoning."
 )
 
 
 class _Entry(NamedTuple):
-    measurement: Fix | Velocity
+    measurement: CheckedFix | Velocity
     estimate: Estimate | None
 
 
@@ -63,28 +86,34 @@ class Tracker:
         self._road_map, self._style = road_map, style
         self._estimator = Estimator(road_map)
         self._painter = PatchPainter(road_map, style)
-        self._projection = road_map.projection if road_map else Projection(0.0, 0.0)
-        self._history: list[_Entry] = []
         self._fix_order = StampOrder(MAX_DISORDER_S)
         self._fixes_behind = 0  # in a row
-        self._last_velocity_s = -math.inf
+        self._last_fix_s = -math.inf
+        self._steps_back_s: deque[float] = deque(maxlen=ERRATIC_STEPS)  # when each happened
         self._fix_unusable = self._velocity_out_of_step = False
+        self._start_drive()
+
+    def _start_drive(self) -> None:
+        self._history: list[_Entry] = []
+        self._checker = FixChecker()
+        self._last_velocity_s = -math.inf
+        self._steps_back_s.clear()
 
     def add_fix(self, fix: Fix) -> bool:
-        """False if it is dropped: without a usable position, repeated or late."""
+        """False if it is dropped: it has no usable position, or its stamp is repeated or late."""
         self._fix_unusable = not is_usable(fix)
         if self._fix_unusable:
             return False
         step = self._fix_order.step(fix.stamp_s)
+        if step is Step.BEHIND and fix.stamp_s < self._last_fix_s:
+            self._steps_back_s.append(fix.stamp_s)
+        self._last_fix_s = fix.stamp_s
         self._fixes_behind = self._fixes_behind + 1 if step is Step.BEHIND else 0
         if step is Step.BEHIND:
             return False
         if step is Step.AFRESH:
-            self._history.clear()
-            self._last_velocity_s = -math.inf
-            if self._road_map is None:
-                self._projection = Projection(fix.lat, fix.lon)
-        self._insert(fix)
+            self._start_drive()
+        self._insert(self._checker.add(fix))
         return True
 
     def add_velocity(self, velocity: Velocity) -> None:
@@ -98,16 +127,18 @@ class Tracker:
             self._insert(velocity)
 
     def context(self, stamp_s: float, *, patches: bool = False) -> Context | None:
-        """None before the first fix, and when the latest measurements are too old to go on."""
+        """None before the first fix, and while the measurements are too old or impossible."""
         estimate = self._estimate_at(stamp_s)
         if estimate is None:
             return None
         pose = pose_at(estimate, stamp_s)
-        lat, lon = self._projection.to_degrees(pose.position.real, pose.position.imag)
+        lat, lon = estimate.projection.to_degrees(pose.position.real, pose.position.imag)
         patch = route_patch = None
         if patches:
             patch = self._painter.roads(pose.position, pose.yaw_rad)
-            route_patch = self._painter.dots(self._trace(stamp_s), pose.position, pose.yaw_rad)
+            route_patch = self._painter.dots(
+                self._recent_positions(stamp_s), pose.position, pose.yaw_rad
+            )
         return Context(
             stamp_s=stamp_s,
             lat=lat,
@@ -125,20 +156,25 @@ class Tracker:
 
     def faults(self) -> list[Fault]:
         """What is wrong as of the latest measurement."""
+        erratic = self._stamps_are_erratic()
+        latest = self._history[-1].estimate if self._history else None
         present = {
             NO_POSITION: self._fix_unusable,
-            STUCK_FIX_STAMPS: self._fixes_behind >= STUCK_AFTER,
+            ERRATIC_FIX_STAMPS: erratic,
+            STUCK_FIX_STAMPS: self._fixes_behind >= STUCK_AFTER and not erratic,
+            IMPOSSIBLE_SPEED: bool(self._history) and latest is None,
             VELOCITY_STAMPS: self._velocity_out_of_step,
         }
-        if self._history and (latest := self._history[-1].estimate):
+        if latest is not None:
             off_road = latest.placement is not None and latest.placement.route is None
-            covered = self._road_map and self._road_map.covers(
+            covered = self._road_map is not None and self._road_map.covers(
                 latest.position.real, latest.position.imag
             )
             present |= {
                 OFF_MAP: off_road and not covered,
-                OFF_ROAD: off_road and bool(covered),
+                OFF_ROAD: off_road and covered,
                 POSITION_JUMP: latest.jumped,
+                FROZEN_POSITION: latest.frozen,
                 VELOCITY_MISMATCH: latest.velocity_check.contradicts(self._fix_order.newest_s),
                 DEAD_RECKONING: (
                     latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
@@ -147,32 +183,37 @@ class Tracker:
             }
         return [fault for fault, is_present in present.items() if is_present]
 
-    def _insert(self, measurement: Fix | Velocity) -> None:
-        """File a measurement by its stamp, a velocity before a fix, and redo any that follow."""
-        bisect = bisect_right if isinstance(measurement, Fix) else bisect_left
-        place = bisect(self._history, measurement.stamp_s, key=_stamp_s)
-        pending = [measurement, *(entry.measurement for entry in self._history[place:])]
-        del self._history[place:]
+    def _stamps_are_erratic(self) -> bool:
+        """Long steps back restart the stream, and `StampOrder` counts those. Short ones do not."""
+        since_s = self._fix_order.newest_s - ERRATIC_SPAN_S
+        recent_steps = sum(stamp_s > since_s for stamp_s in self._steps_back_s)
+        return self._fix_order.erratic or recent_steps == ERRATIC_STEPS
+
+    def _insert(self, measurement: CheckedFix | Velocity) -> None:
+        """Insert by stamp, a velocity before a fix, and recompute the estimates that follow."""
+        bisect = bisect_right if isinstance(measurement, CheckedFix) else bisect_left
+        index = bisect(self._history, measurement.stamp_s, key=_stamp_s)
+        pending = [measurement, *(entry.measurement for entry in self._history[index:])]
+        del self._history[index:]
         estimate = self._history[-1].estimate if self._history else None
         for item in pending:
-            if isinstance(item, Fix):
-                estimate = self._estimator.with_fix(estimate, item, self._projection)
+            if isinstance(item, CheckedFix):
+                estimate = self._estimator.with_fix(estimate, item)
             elif estimate is not None:
                 estimate = self._estimator.with_velocity(estimate, item)
             self._history.append(_Entry(item, estimate))
         del self._history[:-HISTORY]
 
     def _estimate_at(self, stamp_s: float) -> Estimate | None:
-        known = bisect_right(self._history, stamp_s, key=_stamp_s)
-        estimate = self._history[known - 1].estimate if known else None
+        count = bisect_right(self._history, stamp_s, key=_stamp_s)
+        estimate = self._history[count - 1].estimate if count else None
         return estimate if estimate is not None and estimate.is_fresh(stamp_s) else None
 
-    def _trace(self, stamp_s: float) -> Points:
+    def _recent_positions(self, stamp_s: float) -> Points:
         """The positions at the stamps of a clip that ends now, each as it was known then."""
-        stamps_s = (stamp_s - n / self._style.route_rate_hz for n in range(self._style.route_dots))
-        known = ((self._estimate_at(then_s), then_s) for then_s in stamps_s)
-        return np.array([position_at(e, then_s) for e, then_s in known if e], complex)
-
-
-def is_usable(fix: Fix) -> bool:
-    return fix.has_position and math.isfinite(fix.stamp_s)
+        positions = []
+        for back in range(self._style.route_dots):
+            then_s = stamp_s - back / self._style.route_rate_hz
+            if estimate := self._estimate_at(then_s):
+                positions.append(position_at(estimate, then_s))
+        return np.array(positions, complex)

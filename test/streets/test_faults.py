@@ -94,7 +94,7 @@ def test_velocity_carries_the_pose_through_a_curved_tunnel():
     inside = world.drive(truth[50:650], velocity=biased, fixes=False)
     assert all(context.on_road for context in inside)
     assert world.errors_m(inside, truth[50:650]).max() < 20  # the bias alone makes 12
-    assert world.warned("reckoned")
+    assert world.warned("dead reckoning")
     after = world.drive(truth[650:], velocity=biased)
     assert world.errors_m(after, truth[650:])[5:].max() < 2
     assert [fault.message for fault in world.tracker.faults()] == []
