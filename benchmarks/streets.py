@@ -21,7 +21,7 @@ from rich.table import Table
 
 from driver_gaze_ros.core.context import Fix, PatchStyle
 from driver_gaze_ros.drives.tracks import read_track
-from driver_gaze_ros.streets.geometry import as_points
+from driver_gaze_ros.streets.geometry import as_points, as_xy
 from driver_gaze_ros.streets.load import load_map, save_map
 from driver_gaze_ros.streets.osm import Node, read_osm
 from driver_gaze_ros.streets.patches import PatchPainter
@@ -29,6 +29,7 @@ from driver_gaze_ros.streets.road_map import build_map
 from driver_gaze_ros.streets.tracker import Tracker
 
 FRAME_RATE_HZ = 25
+PARKED_S = 240
 
 
 def timed(work, *arguments):
@@ -50,28 +51,70 @@ def positions(projection, places):
     return np.column_stack(projection.to_metres(*np.array([(p.lat, p.lon) for p in places]).T))
 
 
-def nearest_road(road_map, fixes):
-    points = shapely.points(positions(road_map.projection, fixes))
-    roads = road_map.roads.shapes[shapely.STRtree(road_map.roads.shapes).nearest(points)]
-    return shapely.get_point(shapely.shortest_line(roads, points), 0)
+def read_case(folder):
+    """The map, the fixes, and the true route as a line in metres."""
+    road_map = load_map(folder / "map.osm")
+    lat, lon = np.loadtxt(folder / "route.csv", delimiter=",", skiprows=1).T
+    route = shapely.linestrings(*road_map.projection.to_metres(lat, lon))
+    return road_map, read_track(folder / "fixes.csv"), route
+
+
+def shares_on_route(road_map, fixes, contexts, route):
+    """The share of fixes within 1 m of the route: by the nearest road, and by the tracker."""
+    nearest = road_map.roads.nearest(positions(road_map.projection, fixes))
+    ours = [(c.east_m, c.north_m) if c else (math.inf, math.inf) for c in contexts]
+    return [shapely.dwithin(route, shapely.points(xy_m), 1).mean() for xy_m in (nearest, ours)]
 
 
 def matching(data):
     table = Table("track", "fixes", "nearest road", "ours", "ms a fix", title="Share within 1 m")
     rows = []
     for folder in sorted((data / "matching").iterdir()):
-        road_map, fixes = load_map(folder / "map.osm"), read_track(folder / "fixes.csv")
-        lat, lon = np.loadtxt(folder / "route.csv", delimiter=",", skiprows=1).T
-        route = shapely.linestrings(*road_map.projection.to_metres(lat, lon))
+        road_map, fixes, route = read_case(folder)
         contexts, ms = timed(follow, road_map, fixes)
-        ours = shapely.points(positions(road_map.projection, contexts))
-        shares = [
-            shapely.dwithin(route, p, 1).mean() for p in (nearest_road(road_map, fixes), ours)
-        ]
+        shares = shares_on_route(road_map, fixes, contexts, route)
         rows.append([*shares, ms / len(fixes)])
         table.add_row(folder.name, str(len(fixes)), *(f"{value:.3f}" for value in rows[-1]))
     table.add_row("mean", "", *(f"{value:.3f}" for value in np.mean(rows, axis=0)))
     return table
+
+
+def parked(data):
+    """Four minutes parked within 30 m of another road, then the real track goes on.
+
+    The stop is synthetic: the fixes drift by 3 m, and in a cold start they begin on the other road.
+    """
+    rng, rows = np.random.default_rng(1), {"warm": [], "cold": []}
+    for folder in sorted((data / "matching").iterdir()):
+        road_map, fixes, route = read_case(folder)
+        path = as_points(positions(road_map.projection, fixes))
+        points = shapely.points(as_xy(path))
+        roads = road_map.roads.shapes
+        others = roads[~shapely.dwithin(route, roads, 6)]
+        links = shapely.shortest_line(points, others[shapely.STRtree(others).nearest(points)])
+        to_other = as_points(shapely.get_coordinates(links)[1::2]) - path
+        places = np.flatnonzero((np.abs(to_other) < 30) & shapely.dwithin(route, points, 8))
+        for place in rng.permutation(places)[:4]:
+            for start, row in rows.items():
+                error = gnss_drift(rng, PARKED_S)
+                if start == "cold":
+                    error += to_other[place] * np.exp(-np.arange(PARKED_S) / 20)
+                track = np.concatenate((path[place] + error, path[place:][:30]))
+                lat, lon = road_map.projection.to_degrees(track.real, track.imag)
+                fixes = list(map(Fix, range(len(track)), lat.tolist(), lon.tolist()))
+                row.append(shares_on_route(road_map, fixes, follow(road_map, fixes), route))
+    table = Table("start", "stops", "nearest road", "ours", title="Share within 1 m, parked")
+    for start, row in rows.items():
+        table.add_row(start, str(len(row)), *(f"{share:.3f}" for share in np.mean(row, axis=0)))
+    return table
+
+
+def gnss_drift(rng, count, sigma_m=3.0, memory_s=60):
+    """(count,) at 1 Hz: a first-order Gauss-Markov error, smoothed as a GNSS receiver does."""
+    decay = math.exp(-1 / memory_s)
+    steps = rng.normal(0, sigma_m * math.sqrt(1 - decay**2), (count, 2)) @ (1, 1j)
+    drift = np.convolve(steps, decay ** np.arange(count))
+    return np.convolve(drift, np.ones(8) / 8)[:count]
 
 
 def motion(data):
@@ -79,16 +122,14 @@ def motion(data):
     road_map, track = load_map(data / "kitti/loops.osm"), read_track(data / "kitti/loops.csv")
     stamps_s = np.array([fix.stamp_s for fix in track])
     path = as_points(positions(road_map.projection, track))
-    truth = (path[4:] - path[:-4]) / (stamps_s[4:] - stamps_s[:-4])
-    frames = np.flatnonzero(np.abs(truth) > 2) + 2
+    true_velocity = (path[4:] - path[:-4]) / (stamps_s[4:] - stamps_s[:-4])
+    frames = np.flatnonzero(np.abs(true_velocity) > 2) + 2
     frames = frames[frames >= 30]
 
     table = Table("noise, m", "method", "speed, m/s", "course, °", title="Mean error at 1 Hz")
     for noise_m in (0.3, 2.0):
-        noisy = path[::10] + np.random.default_rng(0).normal(0, noise_m, (len(path[::10]), 2)) @ (
-            1,
-            1j,
-        )
+        noise = np.random.default_rng(0).normal(0, noise_m, (len(path[::10]), 2))
+        noisy = path[::10] + as_points(noise)
         differences = np.diff(noisy) / np.diff(stamps_s[::10])
         latest = differences[frames // 10 - 1]
         velocities = {"last two fixes": (np.abs(latest), np.angle(latest))}
@@ -100,9 +141,9 @@ def motion(data):
             contexts = map(tracker.context, stamps_s[frames].tolist())
             velocities[name] = np.array([(c.speed_mps, c.yaw_rad) for c in contexts]).T
         for name, (speed_mps, yaw_rad) in velocities.items():
-            speed_error = np.abs(speed_mps - np.abs(truth[frames - 2])).mean()
+            speed_error = np.abs(speed_mps - np.abs(true_velocity[frames - 2])).mean()
             course_error = np.abs(
-                np.angle(np.exp(1j * yaw_rad) / truth[frames - 2], deg=True)
+                np.angle(np.exp(1j * yaw_rad) / true_velocity[frames - 2], deg=True)
             ).mean()
             table.add_row(str(noise_m), name, f"{speed_error:.2f}", f"{course_error:.1f}")
     return table
@@ -159,5 +200,5 @@ def with_patches(tracker, stamp_s):
 if __name__ == "__main__":
     if "DRIVER_GAZE_DATA" not in os.environ:
         sys.exit("Set DRIVER_GAZE_DATA to the folder of real recordings.")
-    for measure in (matching, motion, patches, costs):
+    for measure in (matching, parked, motion, patches, costs):
         Console().print(measure(Path(os.environ["DRIVER_GAZE_DATA"])))

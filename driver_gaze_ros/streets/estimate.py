@@ -67,7 +67,6 @@ _AHEAD_M = np.arange(0.0, ROAD_AHEAD_LENGTH_M + 1, ROAD_AHEAD_STEP_M)
 class Placement(NamedTuple):
     """The matcher's latest result. `route` is None off the roads."""
 
-    stamp_s: float
     belief: Belief
     provisional: bool  # made from one position, so its direction is a guess
     route: Route | None = None
@@ -75,7 +74,7 @@ class Placement(NamedTuple):
 
     def is_outdated(self, stamp_s: float, position: complex) -> bool:
         moved = abs(position - self.belief.position) >= MATCH_STEP_M
-        return stamp_s - self.stamp_s >= (MATCH_STEP_S if moved else MATCH_AT_REST_S)
+        return stamp_s - self.belief.stamp_s >= (MATCH_STEP_S if moved else MATCH_AT_REST_S)
 
 
 class Estimate(NamedTuple):
@@ -248,8 +247,8 @@ class Estimator:
             placement = None
         if placement is None or placement.is_outdated(stamp_s, position):
             before = placement.belief if placement else None
-            belief = match(self._graph, before, position, facing, heading.reversing)
-            placement = Placement(stamp_s, belief, provisional=before is None and not facing)
+            belief = match(self._graph, before, position, estimate.motion, heading)
+            placement = Placement(belief, provisional=before is None and not facing)
             if best := belief.best:
                 route = self._route(self._graph, best.edges)
                 placement = placement._replace(route=route, along_m=route.start_m + best.along_m)

@@ -50,7 +50,7 @@ class FixTiming(NamedTuple):
 
 class _Change(NamedTuple):
     interval_s: float  # since the change before
-    periods: int
+    periods: int  # 2 if the timer missed a position
     after_repeats: bool
 
 
@@ -70,10 +70,7 @@ class RepeatFilter:
         self._step_m: float | None = None  # the last change of position
         self._speed_mps = 0.0  # over that step
         self._changes: deque[_Change] = deque(maxlen=PERIOD_MEMORY)
-        self._assumed_period_s = USUAL_PERIOD_S
-        self._first_step_in_doubt = (
-            False  # it was too quick, if the driver turns out to send copies
-        )
+        self._first_interval_s = 0.0
 
     def add(self, fix: Fix) -> FixTiming:
         """Stamps must increase."""
@@ -105,37 +102,41 @@ class RepeatFilter:
         step_m, interval_s = distance_m(last, fix), fix.stamp_s - self._changed_s
         speed_mps = step_m / interval_s
         moving = speed_mps > MOVING_MPS and interval_s <= MAX_PERIOD_S
-        driving = moving and speed_mps > DRIVING_MPS
-        # So long a step shows that what passed for a standstill was only a long period.
-        restart = driving and self._standing and self._may_send_copies()
-        periods = 1
-        if self._step_m is None:
-            # The first position was of unknown age, so this interval may be part of a period.
-            short = interval_s < 0.9 * USUAL_PERIOD_S
-            restart |= driving and short and self._repeated
-            self._first_step_in_doubt = driving and short and not self._repeated
-            if moving:
-                self._assumed_period_s = max(USUAL_PERIOD_S, interval_s)
-        elif moving:
-            restart |= self._first_step_in_doubt and self._repeated
-            self._first_step_in_doubt = False
-            if self._speed_mps > DRIVING_MPS and step_m > 1.5 * self._step_m:
-                periods = 2  # the timer has missed a position
-            self._changes.append(_Change(interval_s, periods, self._repeated))
+        restart = moving and speed_mps > DRIVING_MPS and self._was_mistimed(interval_s)
 
-        # A timer sends each position late, by an amount that varies. The receiver's own period
-        # is steady, and the position was measured at some time since the last message.
-        measured_s, sigma_s = fix.stamp_s, 0.0
-        if moving and not restart and self._sends_copies():
-            period_s = self._period_s()
-            if fix.stamp_s - last.stamp_s < PATIENCE_PERIODS * period_s:
-                due_s = self._measured_s + periods * period_s
-                measured_s = min(max(due_s, last.stamp_s), fix.stamp_s)
-                sigma_s = (fix.stamp_s - last.stamp_s) / (2 * len(self._changes))
+        timing = FixTiming(fix.stamp_s, restart=restart)
+        if self._step_m is None:
+            self._first_interval_s = interval_s if moving and not restart else 0.0
+        elif moving:
+            missed_one = self._speed_mps > DRIVING_MPS and step_m > 1.5 * self._step_m
+            self._changes.append(_Change(interval_s, 2 if missed_one else 1, self._repeated))
+            if not restart and self._sends_copies():
+                timing = self._retime(last.stamp_s, fix.stamp_s)
 
         self._changed_s, self._step_m, self._speed_mps = fix.stamp_s, step_m, speed_mps
         self._repeated = self._standing = False
-        return FixTiming(measured_s, sigma_s, restart=restart)
+        return timing
+
+    def _was_mistimed(self, interval_s: float) -> bool:
+        """Whether a step at driving speed shows that the last position had the wrong time."""
+        if self._standing:  # which was only a long period
+            return self._may_send_copies()
+        if not self._repeated or self._changes:
+            return False
+        # The very first position is of unknown age, so the first interval may be too short.
+        if self._step_m is None:
+            return interval_s < 0.9 * USUAL_PERIOD_S
+        return 0 < self._first_interval_s < 0.9 * interval_s
+
+    def _retime(self, previous_s: float, stamp_s: float) -> FixTiming:
+        """A timer sends each new position late, by up to the time since its previous message.
+        The GNSS receiver's own period is steady, so count on from the position before."""
+        period_s, window_s = self._period_s(), stamp_s - previous_s
+        if window_s >= PATIENCE_PERIODS * period_s:
+            return FixTiming(stamp_s)
+        due_s = self._measured_s + self._changes[-1].periods * period_s
+        measured_s = min(max(due_s, previous_s), stamp_s)
+        return FixTiming(measured_s, sigma_s=window_s / (2 * len(self._changes)))
 
     def _sends_copies(self) -> bool:
         return any(change.after_repeats for change in self._changes)
@@ -145,7 +146,7 @@ class RepeatFilter:
 
     def _period_s(self) -> float:
         if not self._changes:
-            return self._assumed_period_s
+            return max(USUAL_PERIOD_S, self._first_interval_s)
         # The mean, since a timer rounds each interval to its own ticks; but without the dropouts.
         longest_s = 2.5 * median(change.interval_s for change in self._changes)
         usual = [change for change in self._changes if change.interval_s <= longest_s]

@@ -15,6 +15,7 @@ import shapely
 
 from driver_gaze_ros.streets.geometry import as_points, turn_rad
 from driver_gaze_ros.streets.graph import RoadGraph
+from driver_gaze_ros.streets.motion import Heading, Motion
 
 SEARCH_RADIUS_M = 60.0
 OVERRUN_M = 15.0  # past the end of a road, a vehicle has left it
@@ -24,6 +25,11 @@ KEPT_EDGES = 10
 
 OFFSET_SCALE_M = 10.0  # of a fix from the middle of its road: Student's t, two degrees of freedom
 EVIDENCE_M = 20.0  # steps shorter than this partly repeat the evidence of the one before
+EVIDENCE_AT_REST_S = 60.0  # at a standstill, the GNSS error takes this long to change
+MEMORY_M = 300.0  # older evidence fades, so that one wrong choice does not last the whole road
+# A GNSS receiver's first fixes are its worst. Until the vehicle drives off, only the latest count.
+COLD_START_M = 30.0
+COLD_START_S = 10.0
 HEADING_COST = 8.0  # of facing across a road
 TANGENT_M = 5.0
 DETOUR_SCALE_M = 4.0  # of the disagreement between a step of the fixes and one along the roads
@@ -43,7 +49,9 @@ class Hypothesis(NamedTuple):
 class Belief(NamedTuple):
     """What the positions so far say, likeliest hypothesis first."""
 
+    stamp_s: float
     position: complex
+    origin: complex  # the first position
     hypotheses: list[Hypothesis]
     off_road_cost: float
 
@@ -51,6 +59,14 @@ class Belief(NamedTuple):
     def best(self) -> Hypothesis | None:
         on_road = self.hypotheses and self.hypotheses[0].cost <= self.off_road_cost
         return self.hypotheses[0] if on_road else None
+
+    def discounted(self, factor: float) -> "Belief":
+        hypotheses = [
+            Hypothesis(h.cost * factor, h.edges, h.along_m, h.offset) for h in self.hypotheses
+        ]
+        return Belief(
+            self.stamp_s, self.position, self.origin, hypotheses, self.off_road_cost * factor
+        )
 
 
 class _Candidate(NamedTuple):
@@ -66,14 +82,17 @@ class _Transition(NamedTuple):
 
 
 def match(
-    graph: RoadGraph, before: Belief | None, position: complex, facing: complex, reversing: bool
+    graph: RoadGraph, before: Belief | None, position: complex, motion: Motion, heading: Heading
 ) -> Belief:
-    """One step of the Viterbi algorithm. The length of `facing`, up to 1, is its confidence."""
+    """One step of the Viterbi algorithm."""
+    facing, reversing = heading.facing(motion), heading.reversing
     if before is None:
-        before, step_m, weight, joining_cost = Belief(position, [], 0.0), 0.0, 1.0, 0.0
+        before = Belief(motion.stamp_s, position, position, [], 0.0)
+        step_m, weight, joining_cost = 0.0, 1.0, 0.0
     else:
         step_m = abs(position - before.position)
-        weight = min(1.0, step_m / EVIDENCE_M)
+        weight, kept = _evidence_weights(before, motion.stamp_s, position, heading)
+        before = before.discounted(kept)
         joining_cost = before.off_road_cost + SWITCH_COST
     detour_scale_m = DETOUR_SCALE_M + DETOUR_SHARE * step_m
 
@@ -100,7 +119,23 @@ def match(
     # No road at all is as good as one at the edge of the search that explains none of the step.
     off_road_cost = min([before.off_road_cost, *(h.cost + SWITCH_COST for h in before.hypotheses)])
     off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / detour_scale_m
-    return Belief(position, hypotheses[:MAX_HYPOTHESES], off_road_cost)
+    return Belief(
+        motion.stamp_s, position, before.origin, hypotheses[:MAX_HYPOTHESES], off_road_cost
+    )
+
+
+def _evidence_weights(
+    before: Belief, stamp_s: float, position: complex, heading: Heading
+) -> tuple[float, float]:
+    """How much a new position counts, and how much the old ones still do. Each is from 0 to 1."""
+    step_m, elapsed_s = abs(position - before.position), stamp_s - before.stamp_s
+    new, fading = step_m / EVIDENCE_M, step_m / MEMORY_M
+    if not heading.known and abs(position - before.origin) < COLD_START_M:
+        new += elapsed_s / COLD_START_S
+        fading += elapsed_s / COLD_START_S
+    elif heading.rest is not None:
+        new += elapsed_s / EVIDENCE_AT_REST_S
+    return min(1.0, new), math.exp(-fading)
 
 
 def _offset_cost(distance_m: float) -> float:
@@ -115,8 +150,8 @@ def _candidates(graph: RoadGraph, position: complex) -> list[_Candidate]:
     roads = roads[np.argsort(distances_m, kind="stable")[:MAX_ROADS]]
     shapes = graph.roads.shapes[roads]
     along_m = shapely.line_locate_point(shapes, point)
-    feet = as_points(shapely.get_coordinates(shapely.line_interpolate_point(shapes, along_m)))
-    columns = roads, along_m, shapely.length(shapes) - along_m, position - feet
+    nearest = as_points(shapely.get_coordinates(shapely.line_interpolate_point(shapes, along_m)))
+    columns = roads, along_m, shapely.length(shapes) - along_m, position - nearest
     return [
         _Candidate(edge, edge_along_m, offset)
         for road, forward_m, backward_m, offset in zip(*(c.tolist() for c in columns), strict=True)

@@ -1,4 +1,4 @@
-"""Made-up maps and drives whose truth is known. Points are complex: east + i·north, in metres."""
+"""Synthetic maps and drives. Points are complex: east + i·north, in metres."""
 
 from itertools import count
 
@@ -83,7 +83,5 @@ class World:
             [abs(self.where(context) - position) for context, (_, position, _) in pairs]
         )
 
-    def warned(self, words):
-        return any(
-            words in warning for warning in [fault.message for fault in self.tracker.faults()]
-        )
+    def fault_names(self):
+        return [fault.name for fault in self.tracker.faults()]

@@ -97,7 +97,15 @@ def test_match_says_when_the_map_is_of_another_place(driver_gaze, track, tmp_pat
     assert "no road near the drive: the nearest is 111.1 km" in warning
 
 
+def test_match_names_an_impossible_speed(driver_gaze, tmp_path):
+    track, output = tmp_path / "fast.csv", tmp_path / "matched.csv"
+    track.write_text("time,lat,lon\n" + "".join(f"{n},48,{11 + n / 100}\n" for n in range(9)))
+    result = driver_gaze("match", track, "--map", write_osm(tmp_path / "a.osm"), "-o", output)
+    assert "At 8 of 9 fixes: The fixes are ignored: they move faster" in result.stderr
+
+
 def test_fetch_around_a_track(driver_gaze, server, track, tmp_path):
+    track.write_text(track.read_text().replace("0,0,0", "0,44.2,3.1"))  # junk, before the lock
     output = tmp_path / "fetched.map"
     driver_gaze("map", "fetch", "--track", track, "--radius", 400, "-o", output, *server.options)
     road_map = load_map(output)

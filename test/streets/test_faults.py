@@ -1,4 +1,4 @@
-"""What receivers and drivers really do."""
+"""What GNSS receivers and drivers really do."""
 
 import math
 
@@ -12,7 +12,7 @@ STREET = road(-500, 0, 5000)
 TO_A_HALT = (10, 10j), ramp(10j, 0)  # 125 m northward
 
 
-def honest(velocity):
+def correct(velocity):
     return velocity
 
 
@@ -27,7 +27,7 @@ def test_a_fix_without_a_position_is_ignored(bad):
     world.drive(travel((10, 10)))
     world.tracker.add_fix(Fix(10.0, *bad))
     assert world.where(world.tracker.context(10.0)) == pytest.approx(100, abs=0.5)
-    assert world.warned("no usable position")
+    assert "no_position" in world.fault_names()
 
 
 def test_a_fix_that_admits_to_being_poor_hardly_counts():
@@ -37,7 +37,7 @@ def test_a_fix_that_admits_to_being_poor_hardly_counts():
     assert world.where(world.tracker.context(10.0)) == pytest.approx(100, abs=1)
 
 
-@pytest.mark.parametrize("velocity", [None, honest])
+@pytest.mark.parametrize("velocity", [None, correct])
 @pytest.mark.parametrize("rate_hz", [1, 10])
 def test_a_brief_jump_is_ridden_out(rate_hz, velocity):
     world, truth = World(*grid(8)), travel((30, 10), rate_hz=rate_hz)
@@ -45,7 +45,7 @@ def test_a_brief_jump_is_ridden_out(rate_hz, velocity):
     contexts = world.drive(jumpy, velocity=velocity)
     assert world.errors_m(contexts, truth)[2 * rate_hz :].max() < 1
     assert max(degrees_apart(c.course_deg, 90) for c in contexts[2 * rate_hz :]) < 1
-    assert [fault.message for fault in world.tracker.faults()] == []
+    assert world.fault_names() == []
 
 
 @pytest.mark.parametrize("hop", [20j, -25, 15 + 15j])
@@ -77,7 +77,7 @@ def test_a_lasting_jump_is_reported_and_then_followed():
     world = World(*grid(8))
     moved = [(t, p + 500j * (t >= 15), v) for t, p, v in travel((25, 10))]
     world.drive(moved[:16])
-    assert world.warned("jumped")
+    assert "position_jump" in world.fault_names()
     contexts = world.drive(moved[16:])
     assert world.errors_m(contexts, moved[16:])[2:].max() < 1
     assert max(abs(c.speed_mps) for c in contexts) < 11
@@ -94,16 +94,16 @@ def test_velocity_carries_the_pose_through_a_curved_tunnel():
     inside = world.drive(truth[50:650], velocity=biased, fixes=False)
     assert all(context.on_road for context in inside)
     assert world.errors_m(inside, truth[50:650]).max() < 20  # the bias alone makes 12
-    assert world.warned("dead reckoning")
+    assert "dead_reckoning" in world.fault_names()
     after = world.drive(truth[650:], velocity=biased)
     assert world.errors_m(after, truth[650:])[5:].max() < 2
-    assert [fault.message for fault in world.tracker.faults()] == []
+    assert world.fault_names() == []
 
 
-def test_reckoning_ends():
+def test_dead_reckoning_ends():
     world, truth = World(STREET), travel((200, 10))
-    world.drive(truth[:5], velocity=honest)
-    contexts = world.drive(truth[5:], velocity=honest, fixes=False)
+    world.drive(truth[:5], velocity=correct)
+    contexts = world.drive(truth[5:], velocity=correct, fixes=False)
     assert contexts[170] is not None
     assert contexts[-1] is None
 
@@ -149,7 +149,7 @@ def test_a_car_that_stops_across_its_road_keeps_its_heading():
     assert degrees_apart(world.drive(truth)[-1].course_deg, 0) < 15
 
 
-@pytest.mark.parametrize("velocity", [None, honest])
+@pytest.mark.parametrize("velocity", [None, correct])
 @pytest.mark.parametrize("one_way", ["yes", "no"])
 def test_reversing_keeps_the_heading(one_way, velocity):
     world = World(road(-100j, 115j, 500j, oneway=one_way), road(115j, 100 + 115j))
@@ -185,26 +185,26 @@ def test_leaving_the_map_and_coming_back():
     assert [c.on_road for c in away[34:]] == [False] * 26
     assert world.errors_m(away[34:], truth[34:60]).max() < 1
     assert away[-1].junctions.shape == (0, 5)
-    assert world.warned("outside the map")
+    assert "off_map" in world.fault_names()
     back = world.drive(truth[60:])
     assert all(context.on_road for context in back[-26:])
-    assert [fault.message for fault in world.tracker.faults()] == []
+    assert world.fault_names() == []
 
 
 def test_a_field_inside_the_map_is_off_the_road():
     world = World(*grid(1, 500))
     assert not world.drive(travel((10, 5), start=200 + 200j))[-1].on_road
-    assert world.warned("not on any road")
+    assert "off_road" in world.fault_names()
 
 
 def test_the_map_of_another_continent_does_not_bend_speed_or_course():
     world = World(STREET)
     world.plane = World(lat=37.8, lon=-122.4).plane
-    context = world.drive(travel((10, 10j)), velocity=honest)[-1]
+    context = world.drive(travel((10, 10j)), velocity=correct)[-1]
     assert degrees_apart(context.course_deg, 0) < 0.5
     assert context.speed_mps == pytest.approx(10, abs=0.1)
-    assert len([fault.message for fault in world.tracker.faults()]) == 1
-    assert world.warned("outside the map")
+    assert len(world.fault_names()) == 1
+    assert "off_map" in world.fault_names()
 
 
 @pytest.mark.parametrize("rate_hz", [1, 20])
@@ -219,34 +219,34 @@ def test_a_velocity_that_contradicts_the_fixes_is_ignored(wrong, rate_hz):
         travel((15, 15j), *TO_A_HALT, (20, 0), start=-300j, rate_hz=rate_hz),
     )
     contexts = world.drive(truth, velocity=wrong)
-    assert world.warned("contradicts")
+    assert "velocity_mismatch" in world.fault_names()
     settled = slice(3 * rate_hz, 15 * rate_hz)
     assert world.errors_m(contexts, truth)[settled].max() < 1
     assert max(degrees_apart(c.course_deg, 0) for c in contexts[settled]) < 1
     assert all(c.speed_mps == pytest.approx(15, abs=0.5) for c in contexts[settled])
 
 
-def test_a_velocity_that_mends_is_trusted_again():
+def test_a_velocity_that_recovers_is_trusted_again():
     world, truth = World(STREET), travel((30, 10))
     world.drive(truth[:10], velocity=lambda v: 0)
-    world.drive(truth[10:], velocity=honest)
-    assert [fault.message for fault in world.tracker.faults()] == []
+    world.drive(truth[10:], velocity=correct)
+    assert world.fault_names() == []
 
 
 @pytest.mark.parametrize("rate_hz", [1, 20])
-def test_an_honest_velocity_is_never_blamed(rate_hz):
+def test_a_correct_velocity_is_never_rejected(rate_hz):
     world = World()
     legs = (10, 25), ramp(25, 0, 4), (20, 0), ramp(0, 8, 3), bend(8, math.pi, 6), (5, -8)
     for seed, sample in enumerate(travel(*legs, rate_hz=rate_hz)):
-        world.drive([sample], noise_m=1.5, seed=seed, velocity=honest)
-        assert [fault.message for fault in world.tracker.faults()] == []
+        world.drive([sample], noise_m=1.5, seed=seed, velocity=correct)
+        assert world.fault_names() == []
 
 
 def test_a_velocity_on_another_clock_is_ignored():
     world = World(STREET)
     world.drive(travel((10, 10)))
     world.tracker.add_velocity(Velocity(1.7e9, 0.0, 0.0))
-    assert world.warned("stamps")
+    assert "velocity_stamps" in world.fault_names()
     assert world.tracker.context(1.7e9) is None
 
 

@@ -133,7 +133,7 @@ def test_a_built_map_that_is_cut_short(village, tmp_path):
         load_map(tmp_path / "a.map")
 
 
-def test_a_map_with_no_road_near_the_drive_is_told(village):
+def test_a_map_with_no_road_near_the_drive_gives_a_warning(village):
     road_map, on, off = load_map(village), Fix(0, 48.0, 11.003), Fix(0, 47.9, 11.003)
     assert coverage_warning(road_map, [on] * 9 + [off]) is None
     assert "near 75% of the drive" in coverage_warning(road_map, [on, off, off, off])

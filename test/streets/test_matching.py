@@ -7,7 +7,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from streets.simulation import World, bend, degrees_apart, grid, road, travel
+from streets.simulation import World, bend, degrees_apart, grid, ramp, road, travel
 
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.streets.load import load_map
@@ -54,6 +54,35 @@ def test_drift_does_not_reach_a_parallel_road():
     world = World(road(-100, 900), road(-100 + 16j, 900 + 16j))
     contexts = world.drive(travel((20, 15), (5, 15 + 2j), (5, 15), (5, 15 - 2j), (10, 15)))
     assert max(abs(world.where(c).imag) for c in contexts) < 0.01
+
+
+def test_a_parked_vehicle_is_matched_to_the_road_on_which_its_fixes_settle():
+    world = World(road(-200, 200), road(-200 + 20j, 200 + 20j))
+    settling = [(t, 2j + 16j * math.exp(-t / 20), 0) for t in range(120)]
+    contexts = world.drive(settling, noise_m=0.2)
+    assert [world.where(c).imag for c in contexts[60:]] == pytest.approx([0] * 60, abs=0.01)
+
+
+def test_a_slow_vehicle_keeps_its_direction_through_a_long_stop():
+    contexts = World(road(-500, 500)).drive(travel((30, -2), (300, 0)), noise_m=0.1)
+    assert max(degrees_apart(c.course_deg, 270) for c in contexts[10:]) < 10
+
+
+def test_a_long_stop_corrects_a_wrong_road():
+    world = World(road(-500, 500), road(-500 + 20j, 500 + 20j))
+    arrival = travel((6, 10), ramp(10, 0), (600, 0))
+    drifting = [(t, p + 12j * math.exp(-max(t - 11, 0) / 30), v) for t, p, v in arrival]
+    contexts = world.drive(drifting, noise_m=0.2)
+    assert world.where(contexts[10]).imag == pytest.approx(20, abs=0.01)
+    assert world.where(contexts[240]).imag == pytest.approx(0, abs=0.01)
+    assert degrees_apart(contexts[-1].course_deg, 90) < 1
+
+
+def test_a_wrong_choice_between_parallel_roads_does_not_last():
+    world = World(road(-100, 3000), road(-100 + 10j, 3000 + 10j))
+    contexts = world.drive(travel((60, 15), (10, 15 - 0.5j), (40, 15), start=8j))
+    assert world.where(contexts[59]).imag == pytest.approx(10, abs=0.01)
+    assert world.where(contexts[95]).imag == pytest.approx(0, abs=0.01)
 
 
 def test_a_bridge_is_no_junction():
@@ -161,4 +190,4 @@ def test_real_tracks(data):
         lat, lon = np.loadtxt(folder / "route.csv", delimiter=",", skiprows=1).T
         route = shapely.linestrings(*road_map.projection.to_metres(lat, lon))
         shares.append(shapely.dwithin(route, shapely.points(matched), 1.0).mean())
-    assert np.mean(shares) >= 0.93
+    assert np.mean(shares) >= 0.94

@@ -31,7 +31,7 @@ def measurements(rate_hz=5):
             yield TOWN.fix(stamp_s, position + 2j)
 
 
-def fed(items, tracker=None):
+def track(items, tracker=None):
     tracker = tracker or Tracker(TOWN.map)
     for item in items:
         (tracker.add_fix if isinstance(item, Fix) else tracker.add_velocity)(item)
@@ -39,18 +39,18 @@ def fed(items, tracker=None):
 
 
 def test_there_is_no_context_before_the_first_fix():
-    tracker = fed([Velocity(0.0, 1.0, 0.0)])
+    tracker = track([Velocity(0.0, 1.0, 0.0)])
     assert tracker.context(0.0) is None
-    assert [fault.message for fault in tracker.faults()] == []
+    assert tracker.faults() == []
     tracker.add_fix(TOWN.fix(1.0, 50))
     assert tracker.context(0.99) is None
     assert tracker.context(1.0).on_road
 
 
-def test_the_context_knows_nothing_of_later_measurements_or_earlier_questions():
-    live, hindsight = Tracker(TOWN.map), fed(measurements())
+def test_the_context_knows_nothing_of_later_measurements_or_earlier_queries():
+    live, hindsight = Tracker(TOWN.map), track(measurements())
     for item in measurements():
-        fed([item], live)
+        track([item], live)
         live.context(item.stamp_s + 0.7, patches=True)
         if isinstance(item, Fix):
             stamp_s = item.stamp_s + 0.1
@@ -62,36 +62,38 @@ def test_the_context_knows_nothing_of_later_measurements_or_earlier_questions():
 @pytest.mark.parametrize("late", [Fix, Velocity])
 def test_it_does_not_matter_which_topic_arrives_late(late):
     in_order = [item for item in measurements() if isinstance(item, Fix) or item.stamp_s > 1]
-    delayed = fed(sorted(in_order, key=lambda item: item.stamp_s + 0.5 * isinstance(item, late)))
-    prompt = fed(in_order)
+    delayed = track(sorted(in_order, key=lambda item: item.stamp_s + 0.5 * isinstance(item, late)))
+    prompt = track(in_order)
     for stamp_s in np.arange(0, 21, 0.3):
         assert_same(delayed.context(stamp_s), prompt.context(stamp_s))
 
 
-def test_a_looping_bag_starts_afresh():
-    once, twice = fed(measurements()), fed([*measurements(), *measurements()])
+def test_a_looping_bag_restarts():
+    once, twice = track(measurements()), track([*measurements(), *measurements()])
     for stamp_s in (0.0, 1.5, 9.7, 20.0):
         assert_same(once.context(stamp_s, patches=True), twice.context(stamp_s, patches=True))
 
 
 def test_duplicate_and_slightly_late_fixes_are_dropped():
-    clean = fed(measurements())
-    muddled = fed([*measurements(), TOWN.fix(20.0, 5), TOWN.fix(19.0, 5), Velocity(20.0, 9, 9)])
-    assert_same(clean.context(21.0), muddled.context(21.0))
+    clean = track(measurements())
+    disordered = track(
+        [*measurements(), TOWN.fix(20.0, 5), TOWN.fix(19.0, 5), Velocity(20.0, 9, 9)]
+    )
+    assert_same(clean.context(21.0), disordered.context(21.0))
 
 
-def test_a_loop_shorter_than_any_disorder_starts_afresh_too():
+def test_a_loop_shorter_than_any_disorder_restarts_too():
     tracker, lap = Tracker(None), [TOWN.fix(5 + n / 2, 5 * n) for n in range(3)]
     assert all(map(tracker.add_fix, lap * 3))
     assert tracker.context(6.0).speed_mps == pytest.approx(10, abs=1)
 
 
-def test_a_receiver_that_repeats_its_last_fix_is_dropped_and_named():
+def test_a_gnss_receiver_that_repeats_its_last_fix_is_dropped_and_named():
     world = World()
     assert [world.tracker.add_fix(world.fix(5.0, 0j)) for _ in range(5)] == [True] + [False] * 4
-    assert world.warned("do not advance")
+    assert "stuck_fix_stamps" in world.fault_names()
     assert world.tracker.add_fix(world.fix(6.0, 0j))
-    assert [fault.message for fault in world.tracker.faults()] == []
+    assert world.fault_names() == []
 
 
 @pytest.mark.parametrize("seek_s", [-30, 3, 30])
@@ -120,7 +122,7 @@ def test_without_a_map_the_frame_starts_at_the_first_fix():
     assert not context.on_road
     assert not context.patch.any()
     assert context.route_patch.any()
-    assert [fault.message for fault in world.tracker.faults()] == []
+    assert world.fault_names() == []
 
 
 @pytest.mark.parametrize("rate_hz", [1, 10, 100])
@@ -181,7 +183,7 @@ def test_any_measurements_give_a_finite_context_or_none(steps):
     tracker, stamp_s, position = Tracker(TOWN.map), 0.0, 0j
     for elapsed_s, step, is_fix in steps:
         stamp_s, position = stamp_s + elapsed_s, position + step * is_fix
-        fed(
+        track(
             [TOWN.fix(stamp_s, position) if is_fix else Velocity(stamp_s, step.real, step.imag)],
             tracker,
         )
