@@ -1,4 +1,4 @@
-"""The commands as a user runs them, start-up included, and the two loops that no command shows."""
+"""The commands as a user runs them, start-up included, and two inner loops that they hide."""
 
 import subprocess
 import sys
@@ -9,11 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from driver_gaze_ros.bench import inputs
-from driver_gaze_ros.bench.inputs import RATE_HZ, Inputs
+from driver_gaze_ros.bench.inputs import RATE_HZ, SyntheticInputs, large, small
 from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import DriverGazeError
-from driver_gaze_ros.networks import header
+from driver_gaze_ros.networks.header import Inputs
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.patches import PatchPainter
 from driver_gaze_ros.streets.tracker import Tracker
@@ -31,64 +30,68 @@ import numpy
 _, lat, lon = numpy.loadtxt(sys.argv[2], delimiter=",", skiprows=1).T
 osmnx.distance.nearest_edges(graph, lon, lat)
 """
-_PATCHED_S = 60
+_PATCH_DRIVE_S = 60
 
 
 def measure(seed: int) -> Iterator[Row]:
     for model in ("glance", "mean_prior"):
-        _command("prepare", "--model", model)
-    yield _row("--help", "", _command("--help"), "importing Typer", _python("import typer"))
-    for make in (inputs.small, inputs.large):
+        _time_command("prepare", "--model", model)
+    yield _row(
+        "--help", "", _time_command("--help"), "importing Typer", _time_python("import typer")
+    )
+    for make in (small, large):
         with TemporaryDirectory() as folder:
-            given = make(Path(folder), seed)
-            yield from _maps(given)
-            yield from _footage(given)
+            inputs = make(Path(folder), seed)
+            yield from _maps(inputs)
+            yield from _video(inputs)
             if find_spec("lightning"):  # these two come with the train extra
-                yield _evaluation(given)
-                yield _loader(given)
+                yield _evaluation(inputs)
+                yield _loader(inputs)
 
 
-def _maps(given: Inputs) -> Iterator[Row]:
-    built = given.folder / "town.map"
-    ours_ms = _command("map", "build", given.osm, "-o", built)
+def _maps(inputs: SyntheticInputs) -> Iterator[Row]:
+    built = inputs.folder / "town.map"
+    ours_ms = _time_command("map", "build", inputs.osm, "-o", built)
     size = f"{len(load_map(built).roads)} roads"
-    yield _row("map build", size, ours_ms, "OSMnx", _python(_OSMNX_LOAD, given.osm))
-    ours_ms = _command("match", given.track, "--map", given.osm, "-o", given.folder / "match.csv")
-    peer_ms = _python(_OSMNX_NEAREST, given.osm, given.track)
-    yield _row("match", f"{given.track_s} fixes", ours_ms, "OSMnx's nearest road", peer_ms)
+    yield _row("map build", size, ours_ms, "OSMnx", _time_python(_OSMNX_LOAD, inputs.osm))
+    ours_ms = _time_command(
+        "match", inputs.track, "--map", inputs.osm, "-o", inputs.folder / "match.csv"
+    )
+    osmnx_ms = _time_python(_OSMNX_NEAREST, inputs.osm, inputs.track)
+    yield _row("match", f"{inputs.track_s} fixes", ours_ms, "OSMnx's nearest road", osmnx_ms)
 
     road_map, contexts = load_map(built), []
     tracker, painter = Tracker(road_map), PatchPainter(road_map, PatchStyle())
-    for fix in given.long_drive.fixes()[:_PATCHED_S]:
+    for fix in inputs.long_drive.fixes()[:_PATCH_DRIVE_S]:
         tracker.add_fix(fix)
         contexts += [tracker.context(fix.stamp_s + step / RATE_HZ) for step in range(RATE_HZ)]
     poses = [(complex(c.east_m, c.north_m), c.yaw_rad) for c in contexts if c]
-    ours_ms = _timed(lambda: [painter.roads(*pose) for pose in poses]) / len(poses)
-    anew_ms = _timed(lambda: [PatchPainter(road_map, PatchStyle()).roads(*p) for p in poses])
-    yield _row("a patch", size, ours_ms, "drawing each anew", anew_ms / len(poses))
+    ours_ms = _time_ms(lambda: [painter.roads(*pose) for pose in poses]) / len(poses)
+    uncached_ms = _time_ms(lambda: [PatchPainter(road_map, PatchStyle()).roads(*p) for p in poses])
+    yield _row("a patch", size, ours_ms, "drawing each anew", uncached_ms / len(poses))
 
 
-def _footage(given: Inputs) -> Iterator[Row]:
-    size = "{} s of {}×{}".format(given.video_s, *given.video_size)
-    floor = "decoding alone", _python(_DECODE, given.video)
-    source = given.video, "--track", given.track
+def _video(inputs: SyntheticInputs) -> Iterator[Row]:
+    size = "{} s of {}×{}".format(inputs.video_s, *inputs.video_size)
+    baseline = "decoding alone", _time_python(_DECODE, inputs.video)
+    source = inputs.video, "--track", inputs.track
     yield _row(
         "convert video",
         size,
-        _command("convert", "video", *source, "-o", given.folder / "bag"),
-        *floor,
+        _time_command("convert", "video", *source, "-o", inputs.folder / "bag"),
+        *baseline,
     )
-    predict = "predict", *source, "--map", given.folder / "town.map", "-o", given.folder / "out"
-    yield _row("predict", size, _command(*predict), *floor)
+    predict = "predict", *source, "--map", inputs.folder / "town.map", "-o", inputs.folder / "out"
+    yield _row("predict", size, _time_command(*predict), *baseline)
 
 
-def _evaluation(given: Inputs) -> Row:
-    evaluate = "evaluate", given.bag, "--map", given.bag.with_suffix(".osm")
-    ours_ms, eager_ms = _command(*evaluate), _command(*evaluate, "--backend", "eager")
-    return _row("evaluate", f"{given.video_s} s of bag", ours_ms, "--backend eager", eager_ms)
+def _evaluation(inputs: SyntheticInputs) -> Row:
+    evaluate = "evaluate", inputs.bag, "--map", inputs.bag.with_suffix(".osm")
+    ours_ms, eager_ms = _time_command(*evaluate), _time_command(*evaluate, "--backend", "eager")
+    return _row("evaluate", f"{inputs.video_s} s of bag", ours_ms, "--backend eager", eager_ms)
 
 
-def _loader(given: Inputs) -> Row:
+def _loader(inputs: SyntheticInputs) -> Row:
     """SCOUT+'s clips and patches."""
     from torch.utils.data import DataLoader
 
@@ -96,38 +99,40 @@ def _loader(given: Inputs) -> Row:
 
     source = BagSource(
         source="bags",
-        folder=str(given.bag.parent),
-        training=given.bag.name,
+        folder=str(inputs.bag.parent),
+        training=inputs.bag.name,
         map="{bag}.osm",
-        cache=str(given.folder / "samples"),
+        cache=str(inputs.folder / "samples"),
     )
-    wanted = header.Inputs((224, 224), clip_length=16, patch=PatchStyle())
-    uncached_ms = _timed(lambda: source.split(wanted))
-    samples = source.split(wanted).training
+    model_inputs = Inputs((224, 224), clip_length=16, patch=PatchStyle())
+    uncached_ms = _time_ms(lambda: source.split(model_inputs))
+    samples = source.split(model_inputs).training
     batches = DataLoader(samples, 4, sampler=[(index, None) for index in range(len(samples))])
-    ours_ms = _timed(lambda: sum(1 for _ in batches))
-    each_ms = ours_ms / len(samples), uncached_ms / len(samples)
-    return _row("a training clip", f"{len(samples)} clips", each_ms[0], "from the bag", each_ms[1])
+    ours_ms = _time_ms(lambda: sum(1 for _ in batches))
+    clips = len(samples)
+    baseline = "from the bag", uncached_ms / clips
+    return _row("a training clip", f"{clips} clips", ours_ms / clips, *baseline)
 
 
 def _row(task: str, size: str, ms: float, baseline: str, baseline_ms: float) -> Row:
     return {"task": task, "input": size, "ms": ms, "baseline": baseline, "baseline_ms": baseline_ms}
 
 
-def _command(*arguments: object) -> float:
-    return _python("from driver_gaze_ros.cli.main import main; main()", *arguments)
+def _time_command(*arguments: object) -> float:
+    return _time_python("from driver_gaze_ros.cli.main import main; main()", *arguments)
 
 
-def _python(code: str, *arguments: object) -> float:
+def _time_python(code: str, *arguments: object) -> float:
     def run() -> None:
         command = [sys.executable, "-c", code, *map(str, arguments)]
-        if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
             raise DriverGazeError(f"A timed command failed: {result.stderr[-500:]}")
 
-    return _timed(run)
+    return _time_ms(run)
 
 
-def _timed(work: Callable[[], object]) -> float:
+def _time_ms(work: Callable[[], object]) -> float:
     start_s = time.perf_counter()
     work()
     return 1e3 * (time.perf_counter() - start_s)

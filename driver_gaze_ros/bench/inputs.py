@@ -19,14 +19,14 @@ RATE_HZ = 25
 
 
 def camera_frames(seed: int, size: tuple[int, int], count: int) -> list[Pixels]:
-    """BGR, with a sensor's noise, so that they cost about as much to compress as a camera's."""
+    """BGR, with sensor noise, so that they cost about as much to compress as a camera's."""
     drive, random = SyntheticDrive(seed, duration_s=count / RATE_HZ), np.random.default_rng(seed)
     clean = (cv2.resize(drive.render(index)[..., ::-1], size) for index in range(count))
     return [cv2.add(bgr, random.integers(0, 6, bgr.shape, np.uint8)) for bgr in clean]  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class Inputs:
+class SyntheticInputs:
     """Each file is made when it is first asked for."""
 
     folder: Path
@@ -41,12 +41,14 @@ class Inputs:
 
     @cached_property
     def osm(self) -> Path:
-        (path := self.folder / "town.osm").write_text(self.long_drive.osm_xml(), encoding="utf-8")
+        path = self.folder / "town.osm"
+        path.write_text(self.long_drive.osm_xml(), encoding="utf-8")
         return path
 
     @cached_property
     def track(self) -> Path:
-        with (path := self.folder / "track.csv").open("w", newline="") as file:
+        path = self.folder / "track.csv"
+        with path.open("w", newline="") as file:
             rows = ((fix.stamp_s, fix.lat, fix.lon) for fix in self.long_drive.fixes())
             csv.writer(file).writerows([("time", "lat", "lon"), *rows])
         return path
@@ -55,7 +57,8 @@ class Inputs:
     def video(self) -> Path:
         """One second of driving, played forward and back."""
         second = camera_frames(self.seed, self.video_size, RATE_HZ)
-        with closing(VideoWriter(path := self.folder / "video.mp4")) as writer:
+        path = self.folder / "video.mp4"
+        with closing(VideoWriter(path)) as writer:
             for index, bgr in zip(range(self.video_s * RATE_HZ), cycle(second + second[::-1])):
                 writer.write(bgr, index / RATE_HZ)
         return path
@@ -64,13 +67,14 @@ class Inputs:
     def bag(self) -> Path:
         """With gaze, and its map beside it as BAG.osm."""
         drive = SyntheticDrive(self.seed, duration_s=self.video_s, size=(640, 360))
-        write_synthetic(drive, path := self.folder / "bags" / "01")
+        path = self.folder / "bags" / "01"
+        write_synthetic(drive, path)
         return path
 
 
-def small(folder: Path, seed: int) -> Inputs:
-    return Inputs(folder, seed, (640, 480), video_s=4, track_s=120)
+def small(folder: Path, seed: int) -> SyntheticInputs:
+    return SyntheticInputs(folder, seed, (640, 480), video_s=4, track_s=120)
 
 
-def large(folder: Path, seed: int) -> Inputs:
-    return Inputs(folder, seed, (1920, 1080), video_s=40, track_s=7200)
+def large(folder: Path, seed: int) -> SyntheticInputs:
+    return SyntheticInputs(folder, seed, (1920, 1080), video_s=40, track_s=7200)

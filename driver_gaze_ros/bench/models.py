@@ -17,21 +17,24 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
-from driver_gaze_ros.bench.stand_ins import checkpoint_for, segmenter_in
 from driver_gaze_ros.core.frame import LabelledFrame
 from driver_gaze_ros.inference.backends.backend import KINDS, BackendError
 from driver_gaze_ros.inference.backends.choice import gpu_count, has_tensorrt
 from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.self_check import difference
 from driver_gaze_ros.inference.predictor import Predictor
-from driver_gaze_ros.networks.header import OWN_LABELS, Inputs, read_header
+from driver_gaze_ros.networks.catalog import WITHOUT_WEIGHTS, find_model
+from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
+from driver_gaze_ros.networks.header import CLASSES, OWN_LABELS, Inputs, read_header
 
 MODELS = ("glance", "scout_plus", "multi_branch_ra")
+_ARCHITECTURE_OF = {"scout_plus": "scout_plus", "multi_branch_ra": "sharpened"}
 _CAMERA = Inputs(frame_size=(1920, 1080), clip_length=4)
 _RATE_HZ = 25
 _ROUNDS, _ROUND_S = 5, 0.4
-_SEED = 1000  # neither the self-check's nor calibration's
+_SEED = 1000  # differs from those of the backends' self-check and int8 calibration
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +48,7 @@ class _TimedPredictor:
         self._step()
 
     def run_for(self, duration_s: float) -> None:
-        time.sleep(0.05)  # for the threads of the backend before to fall idle
+        time.sleep(0.05)  # for the previous backend's threads to fall idle
         end_s = time.perf_counter() + duration_s
         while (start_s := time.perf_counter()) < end_s:
             self._step()
@@ -62,16 +65,17 @@ class _TimedPredictor:
 
 def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[str, Any]]:
     """A row for each model, device and backend. With no `device`, the CPU and any GPU."""
-    devices = [device] if device else ["cpu", "cuda"] if gpu_count() else ["cpu"]
+    available = ["cpu", "cuda"] if gpu_count() else ["cpu"]
+    devices = [device] if device else available
     images = dummy_input(_CAMERA, _SEED)["clip"]
     for model in models:
         with TemporaryDirectory() as folder:
-            checkpoint = checkpoint_for(model, Path(folder))
+            checkpoint = _checkpoint_for(model, Path(folder))
             segmenter = _offline_segmenter(read_header(checkpoint).inputs, Path(folder))
             for each_device in devices:
                 predictors = _predictors(checkpoint, each_device, segmenter)
                 timed = [_TimedPredictor(predictor, images) for predictor in predictors]
-                # In turns, so that a machine whose speed drifts treats all alike.
+                # Interleaved, so that a drift in the machine's speed affects all alike.
                 for _ in range(_ROUNDS):
                     for each in timed:
                         each.run_for(_ROUND_S)
@@ -80,12 +84,40 @@ def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[s
                     each.predictor.close()
 
 
+def _checkpoint_for(model: str, folder: Path) -> Path:
+    """A model that ships without weights gets random ones. They are seeded, so that its compiled
+    engine is found in the cache next time."""
+    if model not in WITHOUT_WEIGHTS:
+        return find_model(model)
+    torch.manual_seed(0)
+    network = ARCHITECTURES[_ARCHITECTURE_OF[model]]()
+    for weights in network.parameters():
+        if weights.dim() > 1 and not weights.any():  # or all backends would agree on a flat map
+            torch.nn.init.normal_(weights, std=0.1 / weights[0].numel() ** 0.5)
+    path = folder / f"{model}.safetensors"
+    save_checkpoint(network, path, {"weights": "random"})
+    return path
+
+
+def _random_segmenter(folder: Path) -> str:
+    """SegFormer-B0, laid out as on Hugging Face."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    config = transformers.SegformerConfig.from_dict({"num_labels": CLASSES})
+    model = transformers.SegformerForSemanticSegmentation(config)
+    for part in (model, transformers.SegformerImageProcessor()):
+        part.save_pretrained(folder / "segmenter")
+    return str(folder / "segmenter")
+
+
 def _offline_segmenter(inputs: Inputs, folder: Path) -> str:
     """A segmenter that needs no download, for a model that reads one."""
     if not (inputs.video and inputs.video.segmenter):
         return ""
     if find_spec("transformers"):
-        return segmenter_in(folder)
+        return _random_segmenter(folder)
     logger.warning("Without transformers, the times leave out segmentation.")
     return OWN_LABELS
 

@@ -35,13 +35,20 @@ def bench(
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A name or checkpoint to time. Repeatable.", show_default="three"),
+        typer.Option(
+            help="A name or checkpoint to time. Repeatable.",
+            show_default="glance, scout_plus, multi_branch_ra",
+        ),
     ] = None,
     device: Annotated[
         str, typer.Option(help="For the models: cpu, cuda or cuda:N.", show_default="all")
     ] = "",
-    seconds: Annotated[int, typer.Option(min=2, max=600, help="For each live camera.")] = 10,
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the synthetic inputs.")] = 1000,
+    seconds: Annotated[
+        int, typer.Option(min=2, max=600, help="How long to time each live camera.")
+    ] = 10,
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed of the synthetic inputs.")
+    ] = 1000,
     force: shared.Force = False,
 ) -> None:
     """Time the models, the commands and the live graph, each beside a baseline."""
@@ -57,11 +64,14 @@ def bench(
     if Part.LIVE in chosen and not find_spec("rclpy"):
         console.print("ROS 2 is not available, so the live graph is left out.", style="yellow")
         chosen.remove(Part.LIVE)
-    with staged(json_path, force=force) if json_path else nullcontext() as draft:
+    checkpoints = [Path(name).expanduser() for name in model or ()]
+    output = staged(json_path, force=force, inputs=checkpoints) if json_path else nullcontext()
+    with output as draft:
         document: dict[str, Any] = {"machine": _machine()}
         for part in chosen:
             with console.status(f"Timing: {part.value}"):
-                document[part.value] = rows = list(measures[part]())
+                rows = list(measures[part]())
+            document[part.value] = rows
             Console().print(_table(part.value, rows))
         if draft:
             draft.write_text(json.dumps(document, indent=2) + "\n")

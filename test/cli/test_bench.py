@@ -1,9 +1,13 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
 from driver_gaze_ros.bench import commands, inputs, live, models
 from driver_gaze_ros.cli.bench import Part, bench
+from driver_gaze_ros.core.errors import OutputError
 from driver_gaze_ros.streets.load import load_map
 
 
@@ -19,17 +23,40 @@ def test_each_backend_is_timed_beside_eager(tmp_path, monkeypatch):
     assert eager["off_eager"] == 0 < onnx["off_eager"] < 1e-4
 
 
+def test_the_model_benchmark_runs_on_a_bare_gpu_server():
+    """The import contract cannot see through the predictor's lazy imports."""
+    absent = "av lightning osmium osmnx pyproj rich rosbags scipy shapely typer yaml"
+    code = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys("{absent}".split()))
+runpy.run_module("driver_gaze_ros.bench.models", run_name="__main__")
+"""
+    on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-c", code, "glance"]
+    result = subprocess.run(command, capture_output=True, text=True, env=on_cpu)
+    assert result.returncode == 0, result.stderr
+    rows = result.stdout.splitlines()[-2:]  # timm's optional Hub client prints that it lacks yaml
+    assert [json.loads(row)["backend"] for row in rows] == ["eager", "onnx"]
+
+
+def test_the_results_never_replace_a_checkpoint(tmp_path):
+    checkpoint = tmp_path / "mine.safetensors"
+    checkpoint.write_text("weights")
+    with pytest.raises(OutputError, match="input"):
+        bench([Part.MODELS], checkpoint, [str(checkpoint)], force=True)
+
+
 def test_the_commands_are_given_inputs_that_they_take(tmp_path):
-    given = inputs.Inputs(tmp_path, 1, (160, 120), video_s=1, track_s=10)
-    rows = [*commands._maps(given), *commands._footage(given)]
+    made = inputs.SyntheticInputs(tmp_path, 1, (160, 120), video_s=1, track_s=10)
+    rows = [*commands._maps(made), *commands._video(made)]
     assert [row["task"] for row in rows] == [
         *("map build", "match", "a patch", "convert video", "predict")
     ]
-    assert rows[0]["input"] == f"{len(load_map(given.osm).roads)} roads"
+    assert rows[0]["input"] == f"{len(load_map(made.osm).roads)} roads"
     assert len((tmp_path / "out/attention.csv").read_text().splitlines()) == 1 + inputs.RATE_HZ
 
 
-def test_the_live_graph_is_heard(monkeypatch):
+def test_the_live_graph_is_timed(monkeypatch):
     monkeypatch.setattr(live, "CASES", [live.Case(320, 240, compressed=True)])
     [row] = live.measure(seed=1, seconds=2)
     assert row["camera"] == "320×240 JPEG"

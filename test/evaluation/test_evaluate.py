@@ -7,13 +7,15 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from reduced import ATTENTION
 
+from driver_gaze_ros.cli.evaluate import evaluate as evaluate_command
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.errors import InputError, ModelError
-from driver_gaze_ros.core.frame import FrameInfo
+from driver_gaze_ros.core.errors import InputError, ModelError, OutputError
+from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive, Labels, interleave
+from driver_gaze_ros.drives.drive import Drive, Fixations, Labels, interleave
 from driver_gaze_ros.evaluation.page import render_page
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
@@ -21,6 +23,7 @@ from driver_gaze_ros.evaluation.scoring import GAUSSIAN_SIGMA, METRICS
 from driver_gaze_ros.networks.base import log_normalise
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
+from driver_gaze_ros.networks.reinforced import ReinforcedAttention
 
 SIZE, SIGMA_PX = (1920, 1080), 60
 CENTRE, LEFT = (959.5, 539.5), (405.0, 539.5)  # the second is 30° from the first
@@ -217,9 +220,8 @@ def test_the_command_gives_the_same_in_parallel_and_in_any_order(driver_gaze, tm
     assert re.search(r"signalized, yield +\*5 +\d\.\d{3}", shown)
     assert f"{written['kld']:.3f}" in shown
 
-    again = driver_gaze("evaluate", *bags, *options, ok=False).stderr
-    assert "--force" in again
-    assert "Scoring" not in again
+    with pytest.raises(OutputError, match="--force"):
+        evaluate_command(bags, left, json_path=output)
 
 
 def test_the_mean_map_scores_as_expected_on_dreyeve(driver_gaze, data, tmp_path):
@@ -243,3 +245,29 @@ def test_a_cut_bag_and_a_map_of_elsewhere_are_named(town, flat, tmp_path):
     assert "cut.mcap: cut.mcap is cut short" in caveats
     assert str(tmp_path) not in caveats
     assert "cut.mcap: The map has no road near the drive" in caveats
+
+
+def test_int8_is_no_obstacle_to_the_baseline(tmp_path, left):
+    bag = scripted(tmp_path / "a", SCRIPT[:2])
+    int8 = evaluate(make_plan([bag], {}, left, left, Protocol(backend="onnx_int8"))).document
+    assert int8["protocol"]["backend"] == "onnx_int8"
+    assert int8["cc"] == pytest.approx(score([bag], left, left).document["cc"], abs=1e-3)
+
+
+def test_reinforced_attention_is_scored_on_black_frames_by_its_density(tmp_path, town, flat):
+    torch.manual_seed(0)
+    model = tmp_path / "attention.safetensors"
+    save_checkpoint(ReinforcedAttention(**ATTENTION), model, {})
+    image, camera = town.drive.render(0), Camera.from_fov((640, 360), 90)
+    distances = {}
+    for name, gains in {"black": (0, 0), "road": (1, 1), "both": (0, 0, 1, 1)}.items():
+        frames = [Frame(100 + 10 * n, image * np.uint8(gain)) for n, gain in enumerate(gains)]
+        truth = [Fixations(frame.stamp_s, np.array([[100.0, 180.0]])) for frame in frames]
+        write_bag(Drive(interleave(frames, truth, camera=camera)), tmp_path / name)
+        result = score([tmp_path / name], str(model), flat, every=1).document
+        distances[name] = result["l2"]
+    assert "both: blank (2 of 4 frames)" in " ".join(result["caveats"])
+    assert distances["black"] == pytest.approx(220 / 320, abs=0.03)  # from the image's centre
+    black, road, both = distances.values()
+    assert abs(road - black) > 0.01
+    assert both == pytest.approx((black + road) / 2, abs=1e-3)

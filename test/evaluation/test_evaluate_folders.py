@@ -25,7 +25,10 @@ def write_frame(folder, name, looked_at=CENTRE, seed=0):
     if looked_at:
         gaze = truth_map(np.array([looked_at]), SIZE, 12, SIZE)
         gaze = 255 * gaze / gaze.max()
-    for part, image in (("frames", cv2.resize(blocks, SIZE)), ("maps", gaze.astype(np.uint8))):
+    for part, image in (
+        ("frames", cv2.resize(blocks, SIZE, interpolation=cv2.INTER_NEAREST)),
+        ("maps", gaze.astype(np.uint8)),
+    ):
         (folder / part / name).parent.mkdir(parents=True, exist_ok=True)
         cv2.imwrite(str(folder / part / name), image)
 

@@ -3,6 +3,7 @@ import re
 from base64 import b64decode
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -11,9 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from driver_gaze_ros.cli.report import report
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context
-from driver_gaze_ros.core.errors import InputError
+from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_writer import write_bag
@@ -27,6 +29,7 @@ from driver_gaze_ros.networks.header import Header, Inputs
 from driver_gaze_ros.report import events, route
 from driver_gaze_ros.report import text as wording
 from driver_gaze_ros.report.drive_log import log_drive
+from driver_gaze_ros.report.html import hide_folders
 from driver_gaze_ros.report.manoeuvres import Manoeuvre
 from driver_gaze_ros.report.page import Sources, render_page
 from driver_gaze_ros.report.plots import compare_gaze, lay_out_timeline
@@ -296,6 +299,13 @@ def test_a_damaged_bag_and_a_drive_that_the_model_knows_are_named():
     assert "/home/a.mcap" not in html
 
 
+def test_a_warning_keeps_the_names_of_files_and_topics_but_no_folders():
+    bag = Path("/mnt/a b/camera/monday")
+    message = f"{bag}/0.mcap is damaged on /camera/image_raw. See {Path.home()}/log."
+    hidden = "monday/0.mcap is damaged on /camera/image_raw. See log."
+    assert hide_folders(message, [bag, Path("camera/tuesday")]) == hidden
+
+
 def test_a_drive_without_frames_is_refused():
     with pytest.raises(InputError, match="no readable frame"):
         log_drive([], 0)
@@ -330,16 +340,17 @@ def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
     assert "Terms: academic and non-commercial use only" in text
     assert "Deng et al. 2016 (Unlicense)" in text
     assert "café drives" not in html  # no folder is given away
-    assert "--force" in driver_gaze(*arguments, "-o", tmp_path / "a.html", ok=False).stderr
-    wrong = driver_gaze(*arguments, "--gaze-topic", "eyes", "-o", tmp_path / "b.html", ok=False)
-    assert "no gaze topic eyes" in wrong.stderr
+    with pytest.raises(OutputError, match="--force"):
+        report(town.bag, tmp_path / "a.html")
+    with pytest.raises(InputError, match="no gaze topic eyes"):
+        report(town.bag, tmp_path / "b.html", gaze_topic="eyes")
     assert [file.name for file in tmp_path.iterdir()] == ["a.html"]
 
 
-def test_the_command_reports_a_bag_with_neither_video_nor_gaze(town, driver_gaze, tmp_path):
+def test_the_command_reports_a_bag_with_neither_video_nor_gaze(town, tmp_path):
     ticks = [FrameInfo(stamp_s, SIZE) for stamp_s in town.drive.stamps_s[:20]]
     write_bag(Drive(interleave(ticks, town.drive.fixes(), camera=CAMERA)), tmp_path / "bag")
-    driver_gaze("report", tmp_path / "bag", "-o", tmp_path / "a.html")
+    report(tmp_path / "bag", tmp_path / "a.html", backend="eager")
     text = Page((tmp_path / "a.html").read_text(encoding="utf-8")).text
     assert "prediction only" in text
     assert "glance, its context expert alone" in text
