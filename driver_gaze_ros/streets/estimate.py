@@ -122,6 +122,7 @@ class Estimator:
         self._road_map = road_map
         self._graph = RoadGraph(road_map) if road_map else None
         self._route = lru_cache(64)(plan_route)
+        self._cached_true_east = lru_cache(4)(Projection.true_east)
 
     def with_fix(self, old: Estimate | None, checked: CheckedFix) -> Estimate | None:
         """None while the fixes are not those of a road vehicle."""
@@ -184,7 +185,7 @@ class Estimator:
             jitter=jitter,
             velocity_check=check,
             projection=old.projection,
-            true_east=old.projection.true_east(fix.lat, fix.lon),
+            true_east=self._true_east(old.projection, fix),
             started_s=old.started_s,
             fix_stamp_s=fix.stamp_s,
             placement=old.placement,
@@ -217,7 +218,7 @@ class Estimator:
             jitter=jitter._replace(recent=((measured_s, position),)),
             velocity_check=check,
             projection=projection,
-            true_east=projection.true_east(fix.lat, fix.lon),
+            true_east=self._true_east(projection, fix),
             started_s=measured_s,
             fix_stamp_s=fix.stamp_s,
         )
@@ -228,6 +229,11 @@ class Estimator:
         new = self._restart(old, fix, measured_s)
         heading = new.heading._replace(known=old.heading.known, rest=new.position)
         return self._place(new._replace(heading=heading, placement=None, frozen=True))
+
+    def _true_east(self, projection: Projection, fix: Fix) -> complex:
+        """It turns so slowly that one value serves a hundredth of a degree, about a kilometre."""
+        lat, lon = math.trunc(100 * fix.lat) / 100, math.trunc(100 * fix.lon) / 100
+        return self._cached_true_east(projection, lat, lon)
 
     def _projection(self, old: Estimate | None, fix: Fix) -> Projection:
         if self._road_map:

@@ -5,6 +5,8 @@ Turning a vector is then a product, and the angle between two is the phase of th
 
 import cmath
 import math
+from bisect import bisect_right
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,5 +49,20 @@ class Polyline:
         return np.interp(along_m, self.along_m, self.points)
 
     def chord(self, from_m: float, to_m: float) -> complex:
-        start, end = self.at((from_m, to_m)).tolist()
-        return end - start
+        """The vector from the point at one distance to the point at another."""
+        return self._point_at(to_m) - self._point_at(from_m)
+
+    def _point_at(self, along_m: float) -> complex:
+        """As `at`. The matcher asks for many single points, for which NumPy is the slower."""
+        distances_m, points = self._as_lists
+        after = bisect_right(distances_m, along_m)
+        if after == 0:
+            return points[0]
+        if after == len(points):
+            return points[-1]
+        share = (along_m - distances_m[after - 1]) / (distances_m[after] - distances_m[after - 1])
+        return points[after - 1] + share * (points[after] - points[after - 1])
+
+    @cached_property
+    def _as_lists(self) -> tuple[list[float], list[complex]]:
+        return self.along_m.tolist(), self.points.tolist()

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -179,7 +178,7 @@ class FixChecker:
         """Stamps must increase."""
         timing = self._repeats.add(fix)
         if timing.measured_s is not None:
-            measured = replace(fix, stamp_s=timing.measured_s)
+            measured = Fix(timing.measured_s, fix.lat, fix.lon, fix.sigma_m)
             if not self._is_reachable(measured, timing.restart):
                 self.impossible_s = fix.stamp_s
         return CheckedFix(fix, timing, fix.stamp_s - self.impossible_s >= CONFIRM_S)

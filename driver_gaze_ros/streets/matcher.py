@@ -60,14 +60,6 @@ class Belief(NamedTuple):
         on_road = self.hypotheses and self.hypotheses[0].cost <= self.off_road_cost
         return self.hypotheses[0] if on_road else None
 
-    def discounted(self, factor: float) -> "Belief":
-        hypotheses = [
-            Hypothesis(h.cost * factor, h.edges, h.along_m, h.offset) for h in self.hypotheses
-        ]
-        return Belief(
-            self.stamp_s, self.position, self.origin, hypotheses, self.off_road_cost * factor
-        )
-
 
 class _Candidate(NamedTuple):
     edge: int
@@ -88,12 +80,11 @@ def match(
     facing, reversing = heading.facing(motion), heading.reversing
     if before is None:
         before = Belief(motion.stamp_s, position, position, [], 0.0)
-        step_m, weight, joining_cost = 0.0, 1.0, 0.0
+        step_m, weight, kept, joining_cost = 0.0, 1.0, 1.0, 0.0
     else:
         step_m = abs(position - before.position)
         weight, kept = _evidence_weights(before, motion.stamp_s, position, heading)
-        before = before.discounted(kept)
-        joining_cost = before.off_road_cost + SWITCH_COST
+        joining_cost = kept * before.off_road_cost + SWITCH_COST
     detour_scale_m = DETOUR_SCALE_M + DETOUR_SHARE * step_m
 
     hypotheses = []
@@ -101,7 +92,9 @@ def match(
         cost = joining_cost
         edges: tuple[int, ...] = (new.edge,)
         for old in before.hypotheses:
-            drifted = old.cost + abs(new.offset - old.offset) / detour_scale_m
+            if kept * old.cost >= cost:
+                break  # the rest cost more still
+            drifted = kept * old.cost + abs(new.offset - old.offset) / detour_scale_m
             if drifted >= cost:
                 continue
             transition = _transition(graph, old, new, step_m, reversing)
@@ -117,7 +110,9 @@ def match(
     hypotheses.sort(key=attrgetter("cost"))
 
     # No road at all is as good as one at the edge of the search that explains none of the step.
-    off_road_cost = min([before.off_road_cost, *(h.cost + SWITCH_COST for h in before.hypotheses)])
+    off_road_cost = kept * before.off_road_cost
+    if before.hypotheses:
+        off_road_cost = min(off_road_cost, kept * before.hypotheses[0].cost + SWITCH_COST)
     off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / detour_scale_m
     return Belief(
         motion.stamp_s, position, before.origin, hypotheses[:MAX_HYPOTHESES], off_road_cost

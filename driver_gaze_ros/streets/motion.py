@@ -93,7 +93,7 @@ class Motion(NamedTuple):
         elapsed_s = stamp_s - self.stamp_s
         step = _transition(elapsed_s)
         # Random jerk acts at every moment of the interval: integrate what it leaves at the end.
-        responses = np.array([_transition(share * elapsed_s)[:, 2] for share in _QUADRATURE_NODES])
+        responses = np.array([_response(share * elapsed_s) for share in _QUADRATURE_NODES])
         jerk_density = 2 * ACCELERATION_MPS2**2 / MANOEUVRE_S
         covariance = step @ self.covariance @ step.T
         covariance += (responses.T * _QUADRATURE_WEIGHTS) @ responses * (jerk_density * elapsed_s)
@@ -114,15 +114,15 @@ def _effective_s(elapsed_s: float) -> float:
     return -MANOEUVRE_S * math.expm1(-elapsed_s / MANOEUVRE_S)
 
 
-def _transition(elapsed_s: float) -> Floats:
+def _response(elapsed_s: float) -> tuple[float, float, float]:
+    """The position, velocity and acceleration that a decaying unit acceleration leads to."""
     effective_s = _effective_s(elapsed_s)
-    return np.array(
-        [
-            [1.0, elapsed_s, MANOEUVRE_S * (elapsed_s - effective_s)],
-            [0.0, 1.0, effective_s],
-            [0.0, 0.0, 1 - effective_s / MANOEUVRE_S],
-        ]
-    )
+    return MANOEUVRE_S * (elapsed_s - effective_s), effective_s, 1 - effective_s / MANOEUVRE_S
+
+
+def _transition(elapsed_s: float) -> Floats:
+    position, velocity, acceleration = _response(elapsed_s)
+    return np.array([[1.0, elapsed_s, position], [0.0, 1.0, velocity], [0.0, 0.0, acceleration]])
 
 
 class Heading(NamedTuple):
