@@ -120,6 +120,7 @@ def temporary_node(
     try:
         yield node, executor
     finally:
+        executor.shutdown(timeout_sec=0)
         node.destroy_node()
         rclpy.try_shutdown()
 
@@ -145,8 +146,11 @@ class ThrottlingExecutor(SingleThreadedExecutor):
         self.add_node(node)
         # Without a timeout, a wait that leaves /clock out could last until the next frame.
         timeout_s = _CLOCK_PERIOD_S if node.get_parameter("use_sim_time").value else None
-        while not self._stop_requested:
-            self.spin_once(timeout_s)
+        try:
+            while not self._stop_requested:
+                self.spin_once(timeout_s)
+        finally:
+            self.shutdown(timeout_sec=0)  # left to the garbage collector, this can raise
 
     def can_execute(self, entity: Any) -> bool:
         is_clock = isinstance(entity, Subscription) and entity.topic == "/clock"
