@@ -24,7 +24,7 @@ from driver_gaze_ros.training.recipe import load_recipe
 NEAR = 0.12  # a box's least height, as a fraction of the frame's
 PERSON_HEIGHT_M, PATH_M, FAR_M = 1.7, 2.0, 5.0
 MATCH_IOU = 0.3
-GAUSSIAN = centred_gaussian((160, 96)).squeeze().numpy()
+GAUSSIAN = centred_gaussian((160, 96)).numpy()
 
 
 def main(data: Path, model: str = "glance", drift_frames: int = 100) -> None:

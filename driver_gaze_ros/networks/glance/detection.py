@@ -44,8 +44,8 @@ def detection_losses(maps: Tensor, boxes: Tensor, has_boxes: Tensor) -> Losses:
     # An offset costs overlap in proportion to the object's size.
     errors = (2 * offset_errors / targets[:, :, 2:].exp().clamp(min=1) + size_errors).sum(2)
     return {
-        "centres": 0.25 * (weights * focal).sum() / batch,
-        "boxes": 0.04 * (weights * importance * heat.square() * errors).sum() / batch,
+        "centres": 0.15 * (weights * focal).sum() / batch,
+        "boxes": 0.03 * (weights * importance * heat.square() * errors).sum() / batch,
     }
 
 

@@ -1,0 +1,42 @@
+# glance_large's heads on frozen DINOv2, from the teacher's maps and BDD100K's boxes.
+# docs/training.md gives the whole sequence of commands, and lists the keys.
+output: runs/glance_large
+seed: 0
+
+model:
+  architecture: glance_scene
+  settings:
+    encoder: dinov2
+    frame_size: [392, 224]
+    channels: 32
+    object_channels: 64
+
+data:
+  source: stills
+  folder: $DRIVER_GAZE_DATA/stills
+  fold: 0  # as in glance_teacher.yaml
+  split_seed: 1
+  same_place:
+    - [002.jpg, 024.jpg, 039.jpg]
+    - [017.jpg, 022.jpg]
+    - [059.jpg, 061.jpg]
+    - [092.jpg, 093.jpg, 094.jpg]
+  copies: 8
+  model_labelled: runs/labelled
+  leave_out: ["bdd100k/???????[01]-*"]  # an eighth of the rides, by the last digit of their names
+  augmented_share: 1.0
+
+fit:
+  epochs: 3
+  batch_size: 8
+  learning_rate: 0.004
+  weight_decay: 0.03
+  cc_weight: 1.0
+
+notes:
+  data: >-
+    Drivers' fixations by Deng et al. 2016; model-labelled maps, in part SalM2's, on frames of
+    BDD100K, CamVid, KITTI, nuImages, GTSDB and RDD Japan; BDD100K's boxes.
+    glance.md has the credits.
+  encoder: facebook/dinov2-small (Apache-2.0), which this file does not hold
+  terms: Non-commercial
