@@ -1,10 +1,13 @@
 # The whole of glance, both experts and their blend, from bags with video and gaze. It starts from
-# the shipped weights. docs/training.md lists the keys.
+# the shipped weights, and keeps the encoder and the detector fixed.
+# docs/training.md lists the keys.
 output: runs/glance
 seed: 0
 
 model:
   architecture: glance
+  settings:
+    fallback: true
 
 data:
   source: bags
@@ -25,4 +28,4 @@ fit:
   precision: bf16-mixed  # on a CPU without bfloat16 instructions, 32-true is faster
 
 notes:
-  terms: Non-commercial, like the shipped context expert, unless trained with model.pretrained=false
+  terms: Non-commercial, like the shipped experts, unless trained with model.pretrained=false

@@ -1,1 +1,1 @@
-"""Samples, ground truth, fitting and metrics."""
+"""Training: recipes, sources of samples, augmentation, fitting and distillation."""

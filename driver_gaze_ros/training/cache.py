@@ -28,9 +28,11 @@ class _Table:
         self._recent: dict[bytes, int] = {}
 
     def add(self, value: np.ndarray) -> None:
-        self.index.append(list(map(self._place, value)) if self._per_frame else self._place(value))
+        self.index.append(
+            list(map(self._row_number, value)) if self._per_frame else self._row_number(value)
+        )
 
-    def _place(self, row: np.ndarray) -> int:
+    def _row_number(self, row: np.ndarray) -> int:
         self.layout = {"shape": row.shape, "dtype": row.dtype.str}
         data = row.tobytes()
         digest = hashlib.sha256(data).digest()
@@ -49,7 +51,7 @@ def write_samples(samples: Iterable[Sample], folder: Path, notes: Mapping[str, s
     with ExitStack() as files:
         for sample in samples:
             truth_sum = truth_sum + sample["truth"]
-            # At a peak of 1, half precision keeps all of a truth map that counts.
+            # At a peak of 1, half precision keeps all of the ground truth that counts.
             truth = (sample["truth"] / sample["truth"].max()).astype(np.float16)
             for name, value in (sample | {"truth": truth}).items():
                 if name not in tables:

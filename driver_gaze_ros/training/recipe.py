@@ -58,7 +58,7 @@ class Fit(Section):
 
 
 class Recipe(Section):
-    """`model_dump` gives what decides the weights, and leaves out where and on what they fit."""
+    """`model_dump` gives what decides the weights, without local paths and devices."""
 
     model: Model
     data: SerializeAsAny[Source]
@@ -73,8 +73,8 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in keys[:place]:
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats '{key.value}'.")
         return super().construct_mapping(node, deep)
 

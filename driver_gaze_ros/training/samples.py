@@ -1,4 +1,4 @@
-"""What the trainer asks of a source of data."""
+"""The interface between the trainer and a source of data."""
 
 import os
 from abc import ABC, abstractmethod
@@ -40,7 +40,7 @@ class Samples(Dataset[Sample], ABC):
 class Split:
     training: Samples
     validation: Samples  # may be empty
-    mean_map: np.ndarray  # of the training truth: the baseline for information gain
+    mean_map: np.ndarray  # of the training ground truth: the baseline for information gain
     held_out: list[str]  # what the validation samples come from, for the checkpoint's notes
     notes: dict[str, object] = field(default_factory=dict)  # what else those should record
 
