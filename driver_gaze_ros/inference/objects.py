@@ -84,7 +84,7 @@ def decode_detections(maps: Floats) -> Detections:
     kept: list[int] = []
     for index in np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1)):
         if not duplicates[index, kept].any():
-            kept.append(index)
+            kept.append(int(index))
     return Detections(classes[kept, 0], heat[tuple(peaks[kept].T)], boxes[kept])
 
 
@@ -121,10 +121,12 @@ def attend_to_objects(
     sizes_px = (boxes[:, 2:] - boxes[:, :2]) * camera.size
     values = np.column_stack([centres_px, sizes_px, scores, shares]).tolist()
     reported = np.flatnonzero((scores >= MIN_SCORES[classes]) & (heights >= MIN_HEIGHT))
-    return density, tuple(
-        DetectedObject(CLASS_NAMES[classes[i]], *values[i], in_path=bool(outside_m[i] == 0))
-        for i in reported
-    )
+    objects = []
+    for index in reported:
+        u, v, width, height, score, share = values[index]
+        name, in_path = CLASS_NAMES[classes[index]], bool(outside_m[index] == 0)
+        objects.append(DetectedObject(name, u, v, width, height, score, share, in_path))
+    return density, tuple(objects)
 
 
 def box_shares(density: Floats, boxes: Floats, frame_size: tuple[int, int]) -> Floats:

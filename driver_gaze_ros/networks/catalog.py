@@ -21,7 +21,7 @@ WITHOUT_WEIGHTS = {
 }
 
 
-_DINOV2 = {
+_DINOV2: dict[str, Any] = {
     "repo_id": "facebook/dinov2-small",
     "filename": "model.safetensors",
     "revision": "ed25f3a31f01632728cabb09d1542f84ab7b0056",

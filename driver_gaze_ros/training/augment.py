@@ -119,7 +119,7 @@ def read_cut_outs(folder: Path) -> list[Pixels]:
 def paste_person(example: Example, cut_outs: Sequence[Pixels], rng: Generator) -> Example:
     """Stand a person on the ground, scaled and lit to suit. Near people are rare in real frames."""
     assert example.boxes is not None
-    cut_out = cut_outs[rng.integers(len(cut_outs))][:, :: rng.choice([-1, 1])]
+    cut_out = cut_outs[int(rng.integers(len(cut_outs)))][:, :: rng.choice([-1, 1])]
     size, gaze = example.size, example.gaze
     height = size[1] * _log_uniform(rng, *_PERSON_HEIGHTS)
     width = height * cut_out.shape[1] / cut_out.shape[0] * _log_uniform(rng, 0.85, 1.2)
