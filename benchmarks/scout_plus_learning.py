@@ -15,8 +15,7 @@ import typer
 from torch.utils.data import DataLoader
 
 from driver_gaze_ros.core.files import share_dir
-from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.training.fit import fit

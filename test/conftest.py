@@ -60,8 +60,7 @@ def _private(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """Eight seconds of a synthetic drive, up to its first turn: `bag`, `map` and `drive`."""
-    from driver_gaze_ros.drives.generated import write_synthetic
-    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 
     folder = tmp_path_factory.mktemp("town") / "café drives"
     drive = SyntheticDrive(0, duration_s=8, size=(640, 360), rate_hz=10)

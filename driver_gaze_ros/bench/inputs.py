@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 
 from driver_gaze_ros.core.context import Pixels
-from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 from driver_gaze_ros.drives.video import VideoWriter
 
 RATE_HZ = 25

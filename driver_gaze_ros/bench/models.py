@@ -22,8 +22,7 @@ import torch
 from driver_gaze_ros.core.frame import LabelledFrame
 from driver_gaze_ros.inference.backends.backend import KINDS, BackendError
 from driver_gaze_ros.inference.backends.choice import gpu_count, has_tensorrt
-from driver_gaze_ros.inference.backends.dummy_input import dummy_input
-from driver_gaze_ros.inference.backends.self_check import difference
+from driver_gaze_ros.inference.backends.self_check import dummy_input, total_variation
 from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.networks.catalog import WITHOUT_WEIGHTS, find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
@@ -151,7 +150,7 @@ def _rows(model: str, timed: Sequence[_TimedPredictor]) -> Iterator[dict[str, An
             "threads": backend.threads,
             "ms": ms,
             "times_eager": median(timed[0].times_ms) / ms,
-            "off_eager": difference(density, densities[0]),
+            "off_eager": total_variation(density, densities[0]),
         }
 
 

@@ -167,7 +167,7 @@ def _set_up_sensors(arguments: Mapping[str, str], nodes: dict[str, Parameters]) 
         del nodes["monitor_node"]
     return {
         topics.NAMES[role]: arguments[f"{role}_topic"]
-        for role in topics.CHOOSABLE
+        for role in topics.SELECTABLE_ROLES
         if f"{role}_topic" in arguments
     }
 
@@ -188,7 +188,7 @@ def _set_up_replay(arguments: Mapping[str, str], nodes: dict[str, Parameters]) -
     player["wait_for"] = ",".join(subscribers)
     player.pop("use_sim_time", None)  # it is the source of /clock
     player["clock"] = player.get("clock", False) or _uses_sim_time(nodes)
-    return {topics.NAMES["image"]: topics.usual_name("image", bag.types.get("image", ""))}
+    return {topics.NAMES["image"]: topics.default_name("image", bag.types.get("image", ""))}
 
 
 def _uses_sim_time(nodes: Mapping[str, Parameters]) -> bool:

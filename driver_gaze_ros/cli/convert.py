@@ -155,8 +155,11 @@ def synthetic(
     force: Reconvert = False,
 ) -> None:
     """Generate synthetic drives with scripted gaze: BAGS/01, and its map BAGS/01.osm, and so on."""
-    from driver_gaze_ros.drives.generated import check_synthetic_output, write_synthetic
-    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+    from driver_gaze_ros.drives.synthetic.drive import (
+        SyntheticDrive,
+        check_synthetic_output,
+        write_synthetic,
+    )
 
     size = width, round(width * 9 / 16)
     bags = {seed: output / f"{seed:02d}" for seed in sorted(_run_numbers(runs))}

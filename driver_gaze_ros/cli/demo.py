@@ -49,8 +49,7 @@ def demo(
 
 def _generate(folder: Path, seed: int, seconds: float) -> tuple[Path, Path]:
     """Write a synthetic drive, and return the paths of its bag and its map."""
-    from driver_gaze_ros.drives.generated import write_synthetic
-    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+    from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 
     drive, bag = SyntheticDrive(seed, duration_s=seconds), folder / _SYNTHETIC_BAG
     with progress_bar() as bar:
@@ -66,7 +65,7 @@ def _record(bag_path: Path, map_path: Path | None, model: str, video: Path) -> i
     from driver_gaze_ros.demo.dashboard import Dashboard
     from driver_gaze_ros.demo.recorder import record
     from driver_gaze_ros.drives.bag_reader import Bag
-    from driver_gaze_ros.drives.generated import SYNTHETIC
+    from driver_gaze_ros.drives.synthetic.drive import SYNTHETIC
     from driver_gaze_ros.streets.load import load_map
 
     bag = Bag(bag_path)

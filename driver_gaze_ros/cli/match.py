@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from driver_gaze_ros.cli.app import MAP_HELP, Force, app, console, progress_bar
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.outputs import staged
 
 COLUMNS = ("time", "lat", "lon", "course_deg", "on_road")

@@ -26,9 +26,9 @@ def sharpen(
     """Join a model and Reinforced Attention, whose point then masks the model's map."""
     from driver_gaze_ros.core.outputs import staged
     from driver_gaze_ros.networks.catalog import find_model
-    from driver_gaze_ros.networks.reinforced.join import join
+    from driver_gaze_ros.networks.checkpoint import save_sharpened
 
     base_path, attention_path = find_model(model), find_model(attention)
     with staged(output, force=force, inputs=[base_path, attention_path]) as draft:
-        join(base_path, attention_path, draft, sigma, floor)
+        save_sharpened(base_path, attention_path, draft, sigma, floor)
     console.print(f"Wrote {output}. Run it with: driver-gaze launch model:={output}")

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.core.errors import SettingError
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault, SettingError
 
 DEFAULT_FOV_DEG = 90.0
 FOV_RANGE_DEG = 10, 170

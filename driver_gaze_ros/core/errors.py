@@ -1,7 +1,11 @@
-"""Errors that a user can fix. Each message says what is wrong and what to do about it."""
+"""What can go wrong: errors, which stop a command, and faults, which degrade a prediction.
+
+Each message says what is wrong and what to do about it.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class DriverGazeError(Exception):
@@ -47,3 +51,13 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(known)}."
+
+
+class Fault(NamedTuple):
+    """`name` is a frame's `status`, and `message` is shown to the user, live and offline.
+
+    A message holds no changing figure, so that repeats of it can be counted and logged once.
+    """
+
+    name: str
+    message: str

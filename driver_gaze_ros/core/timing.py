@@ -7,7 +7,7 @@ from enum import Enum, auto
 from statistics import median
 from typing import Generic, TypeVar
 
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 
 T = TypeVar("T")
 
@@ -31,22 +31,22 @@ OUT_OF_ORDER = Fault("out_of_order", "A frame's stamp was repeated or late.")
 
 
 class Step(Enum):
-    ONWARD = auto()
-    BEHIND = auto()  # repeated or late, and to be dropped
-    AFRESH = auto()  # the stream has restarted
+    IN_ORDER = auto()
+    LATE = auto()  # repeated or late, and to be dropped
+    RESTART = auto()  # the stream has restarted
 
 
 class StampOrder:
     """Tells a late or repeated message from a stream that has restarted.
 
-    A stream restarts when it steps back by over `patience_s`, or to where it last began, as a
+    A stream restarts when it steps back by over `max_late_s`, or to where it last began, as a
     shorter loop does. `looped` says whether the latest step was a return to the beginning.
     """
 
-    def __init__(self, patience_s: float) -> None:
+    def __init__(self, max_late_s: float) -> None:
         self.newest_s = self._first_s = -math.inf
         self.looped = False
-        self._patience_s = patience_s
+        self._max_late_s = max_late_s
         self._loop_end_s = math.inf
         self._restarts, self._stable_s = 0, 0.0
 
@@ -64,22 +64,22 @@ class StampOrder:
         back_s = self.newest_s - stamp_s
         if self.newest_s == -math.inf:
             self.newest_s = self._first_s = stamp_s
-            return Step.AFRESH
-        if back_s > self._patience_s or (back_s > 0 and stamp_s <= self._first_s):
+            return Step.RESTART
+        if back_s > self._max_late_s or (back_s > 0 and stamp_s <= self._first_s):
             self.looped = stamp_s <= self._first_s + _LOOP_SLACK_S
             if not self.looped:
                 self._count_restart()
             self._loop_end_s = self.newest_s
             self.newest_s = self._first_s = stamp_s
-            return Step.AFRESH
+            return Step.RESTART
         if back_s >= 0:
-            return Step.BEHIND
+            return Step.LATE
 
         self.newest_s = stamp_s
-        self._stable_s += min(-back_s, self._patience_s)
+        self._stable_s += min(-back_s, self._max_late_s)
         if self._stable_s > _STABLE_S:
             self._restarts = 0
-        return Step.ONWARD
+        return Step.IN_ORDER
 
     def _count_restart(self) -> None:
         self._restarts += 1
@@ -127,7 +127,7 @@ class StampFilter:
             return arrival_s + self._usual_lead_s()
         self._lead_s = None
         self._leads_s.append(stamp_s - arrival_s)
-        if step is Step.BEHIND:
+        if step is Step.LATE:
             self.dropped += 1
             return None
         return stamp_s

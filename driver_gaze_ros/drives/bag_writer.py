@@ -27,7 +27,7 @@ from driver_gaze_ros.drives.drive import (
 )
 from driver_gaze_ros.drives.storage.files import read_metadata
 from driver_gaze_ros.messages.sensors import camera_fields, split_stamp
-from driver_gaze_ros.messages.topics import usual_name
+from driver_gaze_ros.messages.topics import default_name
 
 CAMERA_FRAME = "driver_gaze_camera"
 GPS_FRAME = "driver_gaze_gps"
@@ -63,7 +63,7 @@ def write_bag(
             role, message = _to_message(reading, getattr(reading, "stamp_s", arrival_s))
             msgtype = message.__msgtype__
             if role not in connections:
-                topic = "/" + usual_name(role, msgtype)
+                topic = "/" + default_name(role, msgtype)
                 connections[role] = writer.add_connection(topic, msgtype, typestore=typestore())
             seconds, nanoseconds = split_stamp(arrival_s)
             data = typestore().serialize_cdr(message, msgtype)

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.core.errors import InputError, did_you_mean
+from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.core.limits import check_image_size
-from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.drives.tables import Table, parse_number
 from driver_gaze_ros.messages.images import decode_image
 

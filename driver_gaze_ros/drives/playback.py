@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Velocity
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
@@ -63,7 +63,7 @@ class Playback:
 
     def warnings(self) -> list[str]:
         """Each warning that the live graph would have raised, with how many frames it touched."""
-        warnings = [*self.predictor.backend.passed_over, *self.drive.warnings]
+        warnings = [*self.predictor.backend.fallback_reasons, *self.drive.warnings]
         for fault, count in self.fault_counts.most_common():
             skipped = " skipped" if fault == OUT_OF_ORDER else ""
             frames = f"{count:,} of {self.frame_count:,} frames{skipped}"

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import FrameInfo
-from driver_gaze_ros.core.gaze import Gaze, GazeUnitsCheck, on_scene
+from driver_gaze_ros.core.gaze import Gaze, GazeUnitsCheck, on_scene, truth_map
 from driver_gaze_ros.core.timing import StampFilter
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Fixations, Labels, TruthMap
-from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.messages.images import decode_image
 
 Density = NDArray[np.float32]

@@ -13,7 +13,7 @@ import numpy as np
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError, ModelError
-from driver_gaze_ros.drives.generated import SYNTHETIC
+from driver_gaze_ros.drives.synthetic.drive import SYNTHETIC
 from driver_gaze_ros.evaluation import bootstrap
 from driver_gaze_ros.evaluation.inattention import summarise_monitor
 from driver_gaze_ros.evaluation.plan import (

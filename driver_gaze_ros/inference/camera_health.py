@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context, Floats, Pixels
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.networks.catalog import find_model

@@ -13,7 +13,7 @@ from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.core.frame import Frame, LabelledFrame
 from driver_gaze_ros.core.timing import StampedBuffer
 from driver_gaze_ros.inference.backends import Backend
-from driver_gaze_ros.inference.backends.storage import storage_on
+from driver_gaze_ros.inference.backends.backend import storage_on
 from driver_gaze_ros.inference.segmenter import label_scores, load_segmenter
 from driver_gaze_ros.networks.header import OWN_LABELS, SEGMENTER_STRIDE, Inputs, Video
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera, CameraConfig
 from driver_gaze_ros.core.context import Context, Fix, Floats, Pixels, Velocity
-from driver_gaze_ros.core.errors import InputError, SettingError
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault, InputError, SettingError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.limits import check_image_size
 from driver_gaze_ros.core.timing import OUT_OF_ORDER

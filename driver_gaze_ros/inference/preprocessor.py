@@ -9,8 +9,7 @@ import numpy as np
 
 from driver_gaze_ros.core.camera import Camera, CameraConfig
 from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Velocity
-from driver_gaze_ros.core.errors import ModelError
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault, ModelError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.timing import (
     ERRATIC_STAMPS,

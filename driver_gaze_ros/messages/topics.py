@@ -29,15 +29,15 @@ ANNOTATIONS = {
     "truth_map": "driver_gaze/truth/map",
     "classes": "driver_gaze/truth/classes",
 }
-CHOOSABLE = ("image", "fix", "velocity", "gaze")
+SELECTABLE_ROLES = ("image", "fix", "velocity", "gaze")
 COMPRESSED = "/compressed"
 
 
-def usual_name(role: str, message_type: str) -> str:
+def default_name(role: str, message_type: str) -> str:
     return (NAMES | ANNOTATIONS)[role] + (COMPRESSED if message_type == COMPRESSED_IMAGE else "")
 
 
-def camera_info_beside(image_topic: str) -> str:
+def camera_info_topic(image_topic: str) -> str:
     return f"{_parent(image_topic.removesuffix(COMPRESSED))}/camera_info"
 
 
@@ -53,7 +53,7 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
     Predictions need no gaze, so several gaze topics are an error only if `chosen` has that role.
     """
     found: dict[str, str] = {}
-    for role in CHOOSABLE:
+    for role in SELECTABLE_ROLES:
         names = candidates(role, topics)
         if topic := chosen.get(role):
             found[role] = "/" + topic.lstrip("/")
@@ -67,7 +67,7 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
         elif names and (role != "gaze" or role in chosen):
             raise SeveralTopicsError(role, names)
     # A drive without video still has its CameraInfo, under the default name.
-    info_topic = camera_info_beside(found.get("image", f"/{NAMES['image']}"))
+    info_topic = camera_info_topic(found.get("image", f"/{NAMES['image']}"))
     if info_topic in topics:
         found["camera_info"] = info_topic
     return found
@@ -76,7 +76,7 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
 def find_annotations(topics: Mapping[str, str]) -> dict[str, str]:
     """The topic for each role of `ANNOTATIONS` that has one."""
     pairs = ((role, name) for role in ANNOTATIONS for name in topics)
-    return {role: name for role, name in pairs if name == f"/{usual_name(role, topics[name])}"}
+    return {role: name for role, name in pairs if name == f"/{default_name(role, topics[name])}"}
 
 
 def _likeliest(role: str, names: list[str], found: Mapping[str, str]) -> list[str]:

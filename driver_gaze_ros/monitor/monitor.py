@@ -8,7 +8,7 @@ import numpy as np
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, GazeUnitsCheck
 from driver_gaze_ros.core.timing import ERRATIC_STAMPS, ClockOffset, StampFilter
 from driver_gaze_ros.monitor.attentiveness import (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.gaze import Gaze
 
 LOOKING_AWAY = "looking away"

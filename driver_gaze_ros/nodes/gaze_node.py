@@ -145,7 +145,7 @@ class GazeNode(LifecycleNode):
                 health.errors.append(health.warnings.pop(0))
             if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
                 health.warnings.append("Predictions take longer than latency_budget_ms.")
-            health.warnings += self.predictor.backend.passed_over
+            health.warnings += self.predictor.backend.fallback_reasons
         health.warnings += self.images.warnings + self.calibrations.warnings
         return health
 

@@ -27,7 +27,7 @@ class PlayerNode(Node):
         self.bag = Bag(Path(self.settings.bag).expanduser(), self.settings.chosen_topics)
         self.sensor_publishers = {
             role: self.create_publisher(
-                message_class(type_name), topics.usual_name(role, type_name), 10
+                message_class(type_name), topics.default_name(role, type_name), 10
             )
             for role, type_name in self.bag.types.items()
         }

@@ -53,7 +53,7 @@ class Sensor:
         self._node, self._role, self._callback, self._depth = node, role, callback, depth
         self._name = topics.NAMES[role]
         if role == "camera_info":
-            self._name = topics.camera_info_beside(node.resolve_topic_name(topics.NAMES["image"]))
+            self._name = topics.camera_info_topic(node.resolve_topic_name(topics.NAMES["image"]))
         self.topic = node.resolve_topic_name(self._name)
         self._offer: _Offer | None = None
         self._subscription: Subscription | None = None
@@ -106,7 +106,7 @@ class Sensor:
     def _wrong_type_warning(self, type_name: str) -> str:
         expected = " or ".join(topics.TYPES[self._role])
         warning = f"{self.topic} is published as {type_name}, not as {expected}."
-        if self._role in topics.CHOOSABLE:
+        if self._role in topics.SELECTABLE_ROLES:
             warning += f" Name another topic with {self._role}_topic:=."
         return warning
 

@@ -9,7 +9,7 @@ from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import SettingError, did_you_mean
 from driver_gaze_ros.inference.drawing import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
 from driver_gaze_ros.inference.points import MAX_POINTS, MIN_WEIGHT
-from driver_gaze_ros.messages.topics import CHOOSABLE
+from driver_gaze_ros.messages.topics import SELECTABLE_ROLES
 from driver_gaze_ros.monitor.monitor import THRESHOLD
 
 Settings = TypeVar("Settings")
@@ -125,7 +125,7 @@ class PlayerSettings:
 
     @property
     def chosen_topics(self) -> dict[str, str]:
-        return {role: getattr(self, f"{role}_topic") for role in CHOOSABLE}
+        return {role: getattr(self, f"{role}_topic") for role in SELECTABLE_ROLES}
 
 
 NODE_SETTINGS: dict[str, type] = {

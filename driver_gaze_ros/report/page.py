@@ -7,7 +7,7 @@ from typing import Any
 
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import UNDATED_START_S
-from driver_gaze_ros.drives.generated import SYNTHETIC
+from driver_gaze_ros.drives.synthetic.drive import SYNTHETIC
 from driver_gaze_ros.networks.header import Header
 from driver_gaze_ros.report import plots, route, text
 from driver_gaze_ros.report.drive_log import BAND, DriveLog, mean_of

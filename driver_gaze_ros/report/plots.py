@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.frame import FrameInfo
-from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.drives.truth import SIGMA_OF_WIDTH
 from driver_gaze_ros.report.drive_log import GRID, DriveLog, Rows, mean_of
 from driver_gaze_ros.report.events import Event, heatmap_url, longest_first

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Velocity
-from driver_gaze_ros.core.faults import Fault
+from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import (
     STALE_S,
@@ -105,13 +105,13 @@ class Tracker:
         if self._fix_unusable:
             return False
         step = self._fix_order.step(fix.stamp_s)
-        if step is Step.BEHIND and fix.stamp_s < self._last_fix_s:
+        if step is Step.LATE and fix.stamp_s < self._last_fix_s:
             self._steps_back_s.append(fix.stamp_s)
         self._last_fix_s = fix.stamp_s
-        self._fixes_behind = self._fixes_behind + 1 if step is Step.BEHIND else 0
-        if step is Step.BEHIND:
+        self._fixes_behind = self._fixes_behind + 1 if step is Step.LATE else 0
+        if step is Step.LATE:
             return False
-        if step is Step.AFRESH:
+        if step is Step.RESTART:
             self._start_drive()
         self._insert(self._checker.add(fix))
         return True

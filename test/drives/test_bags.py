@@ -10,7 +10,7 @@ from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive
-from driver_gaze_ros.drives.generated import check_synthetic_output
+from driver_gaze_ros.drives.synthetic.drive import check_synthetic_output
 from driver_gaze_ros.messages.topics import find_topics
 
 IMAGE, JPEG = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"

@@ -9,8 +9,8 @@ import pytest
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.cli.evaluate import evaluate as evaluate_command
 from driver_gaze_ros.core.errors import InputError, SettingError
+from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.drives.frame_folder import read_map
-from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
 

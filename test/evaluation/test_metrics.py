@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.evaluation import metrics
 
 

@@ -24,11 +24,10 @@ from driver_gaze_ros.inference.backends import (
     tensor_rt,
 )
 from driver_gaze_ros.inference.backends.backend import Backend, BackendError
-from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.engine_cache import SOURCE_FOLDERS, EngineCache
 from driver_gaze_ros.inference.backends.gpu import GpuFrameStorage
 from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
-from driver_gaze_ros.inference.backends.self_check import TOLERANCE, difference
+from driver_gaze_ros.inference.backends.self_check import TOLERANCE, dummy_input, total_variation
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import Header, Inputs, read_header
@@ -66,7 +65,7 @@ def test_each_backend_gives_eagers_density(town, glance, sample, name, device):
     backend = load_backend(glance, name, device)
     density = backend(last_sample(town, glance, backend))["density"]
     expected = load_backend(glance, "eager", "cpu")(sample)["density"]
-    assert difference(density, expected) < (5e-5 if device == "cpu" else 0.03)
+    assert total_variation(density, expected) < (5e-5 if device == "cpu" else 0.03)
 
 
 def test_the_gaze_node_on_a_cpu_never_imports_torch():
@@ -123,7 +122,7 @@ def test_a_damaged_cache_entry_is_never_used(glance, tmp_path, monkeypatch, dama
         load_backend(glance, "onnx")
     chosen = load_backend(glance, "auto", "cpu")
     assert chosen.name == "eager"
-    assert reason in chosen.passed_over[0]
+    assert reason in chosen.fallback_reasons[0]
 
 
 def test_a_density_that_is_not_finite_is_never_returned():
@@ -177,7 +176,7 @@ def test_a_model_with_nothing_to_quantise_runs_in_fp32_and_says_so(tmp_path):
     assert (backend.name, backend.precision) == ("onnx_int8", "fp32")
     sample = dummy_input(read_header(baseline).inputs, seed=7)
     expected = load_backend(baseline, "eager", "cpu")(sample)["density"]
-    assert difference(backend(sample)["density"], expected) < 1e-5
+    assert total_variation(backend(sample)["density"], expected) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -207,14 +206,16 @@ def test_a_broken_tensorrt_install_falls_back(
     )
     chosen = load_backend(glance)
     assert chosen.name == "cuda"
-    assert all(reason in text for reason, text in zip(reasons, chosen.passed_over, strict=True))
+    assert all(
+        reason in text for reason, text in zip(reasons, chosen.fallback_reasons, strict=True)
+    )
 
 
 def test_auto_falls_back_when_onnx_runtime_cannot_be_imported(glance, monkeypatch):
     monkeypatch.setitem(sys.modules, "driver_gaze_ros.inference.backends.onnx_runtime", None)
     chosen = load_backend(glance, "auto", "cpu")
     assert chosen.name == "eager"
-    assert "The onnx backend cannot start" in chosen.passed_over[0]
+    assert "The onnx backend cannot start" in chosen.fallback_reasons[0]
 
 
 @pytest.mark.parametrize("blocked", ["", "backends", "checkpoints"])
@@ -269,7 +270,7 @@ def test_auto_on_a_gpu_takes_the_fastest_that_is_built_and_works(
     monkeypatch.setattr(EngineCache, "is_built", built)
     monkeypatch.setattr(choice, "_load", load)
     chosen = load_backend(glance)
-    assert (chosen.name, chosen.device, chosen.passed_over) == (expected, "cuda", list(wrong))
+    assert (chosen.name, chosen.device, chosen.fallback_reasons) == (expected, "cuda", list(wrong))
 
 
 @pytest.mark.filterwarnings("ignore:No complete tensor")  # of weights that an engine would absorb
@@ -290,7 +291,7 @@ def test_the_tensorrt_path_with_a_stand_in_compiler(glance, sample, tmp_path, mo
     engine.compile_into(engine.folder)
     density = engine.load(threads=1)(sample)["density"]
     expected = load_backend(glance, "eager", "cpu")(sample)["density"]
-    assert 0 < difference(density, expected) < TOLERANCE["fp16"] / 2
+    assert 0 < total_variation(density, expected) < TOLERANCE["fp16"] / 2
     assert calls[0].keys() == {"arg_inputs", "device", "use_explicit_typing"}
 
 

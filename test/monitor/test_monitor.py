@@ -10,9 +10,8 @@ import pytest
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.frame import FrameInfo
-from driver_gaze_ros.core.gaze import Gaze, GazeCode
+from driver_gaze_ros.core.gaze import Gaze, GazeCode, truth_map
 from driver_gaze_ros.drives.drive import Drive
-from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.drives.playback import Playback
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.monitor.monitor import Monitor

@@ -4,8 +4,8 @@ import pytest
 import torch
 from reduced import ATTENTION, MULTI_BRANCH, SCOUT_PLUS, stirred
 
-from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
+from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.glance import scene

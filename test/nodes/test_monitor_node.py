@@ -14,7 +14,7 @@ from std_msgs.msg import Float32, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.drives.gaussians import truth_map
+from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.messages.conversions import image_message, time_message
 from driver_gaze_ros.messages.sensors import camera_fields
 

@@ -13,8 +13,7 @@ from std_msgs.msg import Header
 
 from driver_gaze_ros.cli.predict import predict
 from driver_gaze_ros.core.context import PatchStyle
-from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 from driver_gaze_ros.inference.drawing import saliency_image
 from driver_gaze_ros.messages.conversions import image_array, image_message, time_message
 from driver_gaze_ros.messages.sensors import stamp_of

@@ -17,10 +17,9 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context
 from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
-from driver_gaze_ros.core.gaze import Gaze, GazeCode
+from driver_gaze_ros.core.gaze import Gaze, GazeCode, truth_map
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
-from driver_gaze_ros.drives.gaussians import truth_map
 from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.inference.predictor import Prediction
 from driver_gaze_ros.inference.preprocessor import FrameState

@@ -16,10 +16,9 @@ from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.generated import write_synthetic
 from driver_gaze_ros.drives.playback import frame_states
 from driver_gaze_ros.drives.runs import run_range
-from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 from driver_gaze_ros.evaluation import metrics
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.catalog import find_model

@@ -11,14 +11,13 @@ from safetensors.torch import load_file
 from driver_gaze_ros.core.errors import ModelError, SettingError
 from driver_gaze_ros.core.files import cache_dir, share_dir
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.generated import write_synthetic
-from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
 from driver_gaze_ros.inference.segmenter import label_scores
 from driver_gaze_ros.networks.catalog import find_model
+from driver_gaze_ros.networks.checkpoint import save_sharpened
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.networks.reinforced.join import join
 from driver_gaze_ros.training.augment import mirror_some
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
@@ -107,7 +106,7 @@ def test_the_agent_trains_by_sgd_with_momentum(agent):
 
 def test_evaluate_measures_the_agents_own_point_as_training_does(folder, together, agent):
     joined = folder / "joined.safetensors"
-    join(together.checkpoint, agent.checkpoint, joined, sigma=5, floor=0.1)
+    save_sharpened(together.checkpoint, agent.checkpoint, joined, sigma=5, floor=0.1)
     for model in (agent.checkpoint, joined):
         protocol = Protocol(every=1, backend="eager", device="cpu")
         result = evaluate(
@@ -117,7 +116,7 @@ def test_evaluate_measures_the_agents_own_point_as_training_does(folder, togethe
     assert result.document["kld"] == pytest.approx(together.scores["kld"], abs=0.02)
     assert read_header(joined).notes["trained_on"] == ["01"]
     with pytest.raises(ModelError, match="not reinforced_attention"):
-        join(agent.checkpoint, together.checkpoint, joined, 0.1, 0.1)
+        save_sharpened(agent.checkpoint, together.checkpoint, joined, 0.1, 0.1)
 
 
 def test_mirroring_turns_all_of_a_sample_or_none_of_it():

@@ -45,7 +45,7 @@ def test_labels_are_a_frame_folder_of_the_product_to_a_power(frames, tmp_path):
 def test_force_replaces_earlier_labels_but_never_the_frames(frames, tmp_path):
     label(frames, tmp_path / "labels")
     assert label(frames, tmp_path / "labels", "--force").exit_code == 0
-    with pytest.raises(DriverGazeError, match="in the way|input"):
+    with pytest.raises(DriverGazeError, match=r"in the way|input"):
         label(frames, tmp_path, "--force")
     assert not (frames / "ride/1.jpg").is_symlink()
 

@@ -1,22 +1,33 @@
-"""A synthetic drive: its camera frames, labels, GPS, map and gaze, all from one seed."""
+"""A synthetic drive from one seed: its frames, labels, GPS, map and gaze, and its bag."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
+import cv2
 import numpy as np
 
+from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Floats, Pixels, Velocity
 from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.core.frame import Frame
+from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.outputs import check_output, check_replaceable, staged
+from driver_gaze_ros.drives.bag_writer import check_bag_output, write_bag
+from driver_gaze_ros.drives.drive import ClassMap, Drive, interleave
 from driver_gaze_ros.drives.synthetic.camera import PinholeCamera
 from driver_gaze_ros.drives.synthetic.gaze import plan_distraction, script_gaze
 from driver_gaze_ros.drives.synthetic.renderer import Renderer
-from driver_gaze_ros.drives.synthetic.town import Town, to_lat_lon, to_osm_xml
+from driver_gaze_ros.drives.synthetic.town import GENERATOR, Town, to_lat_lon, to_osm_xml
 from driver_gaze_ros.drives.synthetic.traffic import Trajectory, plan_ego, plan_traffic
 
 START_S = 1_750_000_000.0
 QUICKEST_BLOCK_S = 7.0
 GPS_DRIFT_M, GPS_DRIFT_S, GPS_JITTER_M = 1.5, 20.0, 0.6
 VELOCITY_JITTER_MPS = 0.05
+
+SYNTHETIC = "synthetic"
 
 
 class SyntheticDrive:
@@ -114,3 +125,51 @@ class SyntheticDrive:
 def _to_fixes(times_s: Floats, points: Floats, sigma_m: float | None) -> list[Fix]:
     rows = np.column_stack([START_S + times_s, to_lat_lon(points)]).tolist()
     return [Fix(stamp_s, lat, lon, sigma_m) for stamp_s, lat, lon in rows]
+
+
+def write_synthetic(
+    synthetic: SyntheticDrive,
+    bag: Path,
+    force: bool = False,
+    on_frame: Callable[[], None] = lambda: None,
+    classes: bool = False,
+) -> Path:
+    """Write the bag, and return the path of the map written beside it: BAG.osm."""
+    check_synthetic_output(bag, force)
+    map_path = bag.with_name(f"{bag.name}.osm")
+    with staged(map_path, force=force) as draft:
+        draft.write_text(synthetic.osm_xml(), encoding="utf-8")
+        write_bag(as_recorded(synthetic, classes), bag, force=force, on_frame=on_frame)
+    return map_path
+
+
+def check_synthetic_output(bag: Path, force: bool) -> None:
+    """Refuse to replace a bag, or a map beside it, that was not generated."""
+    check_bag_output(bag, SYNTHETIC, force=force)
+    map_path = bag.with_name(f"{bag.name}.osm")
+    check_output(map_path, force=force)
+    earlier = []
+    if map_path.is_file() and not map_path.is_symlink():
+        with map_path.open("rb") as file:
+            if f'generator="{GENERATOR}"'.encode() in file.read(200):
+                earlier.append(map_path)
+    check_replaceable(bag.parent, [map_path.name], earlier)
+
+
+def as_recorded(synthetic: SyntheticDrive, classes: bool = False) -> Drive:
+    """With `classes`, each frame has its class labels too."""
+    stamps_s = synthetic.stamps_s.tolist()
+    frames = (Frame(stamp_s, synthetic.render(index)) for index, stamp_s in enumerate(stamps_s))
+    gaze = (
+        Gaze(stamp_s, u, v, int(code))
+        for stamp_s, (u, v, code) in zip(stamps_s, synthetic.gaze().tolist(), strict=True)
+    )
+    labels = (
+        ClassMap(stamp_s, cv2.imencode(".png", synthetic.labels(index))[1].ravel())
+        for index, stamp_s in enumerate(stamps_s if classes else ())
+    )
+    (width, height), focal_px = synthetic.size, synthetic.focal_px
+    camera = Camera((width, height), focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+    sensors = synthetic.fixes(), synthetic.velocities(), gaze, labels
+    events = interleave(frames, *sensors, camera=camera)
+    return Drive(events, len(stamps_s), {"source": SYNTHETIC})

@@ -1,12 +1,13 @@
-"""The one interface behind which every model runs."""
+"""The one interface behind which every model runs, and where it keeps a clip's frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.frame import Frame
 
 Sample = dict[str, np.ndarray]  # a network's inputs by name
 Outputs = dict[str, np.ndarray]
@@ -39,14 +40,14 @@ def one_line(error: Exception) -> str:
 
 @dataclass
 class Backend:
-    """A loaded model. `passed_over` says why each faster backend that `auto` tried was not used."""
+    """A loaded model. `fallback_reasons` says why `auto` did not use each faster backend."""
 
     name: str
     device: str
     threads: int
     _run: Run
     precision: str = "fp32"
-    passed_over: list[str] = field(default_factory=list)
+    fallback_reasons: list[str] = field(default_factory=list)
 
     def __call__(self, sample: Sample) -> Outputs:
         """The outputs for one sample. A `log_density` becomes a `density` that sums to 1."""
@@ -70,3 +71,24 @@ class Backend:
             import torch
 
             torch.cuda.empty_cache()
+
+
+class FrameStorage:
+    """Downsamples and keeps frames in main memory. `GpuFrameStorage` does so on the GPU."""
+
+    def downsample(self, frame: Frame, size: tuple[int, int]) -> Any:
+        return frame.rgb(size)
+
+    def keep(self, array: np.ndarray) -> Any:
+        return array
+
+    def stack(self, rows: Sequence[Any]) -> Any:
+        return np.stack(rows)
+
+
+def storage_on(device: str) -> FrameStorage:
+    if not device.startswith("cuda"):
+        return FrameStorage()
+    from driver_gaze_ros.inference.backends.gpu import GpuFrameStorage
+
+    return GpuFrameStorage(device)

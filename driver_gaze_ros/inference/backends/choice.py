@@ -44,7 +44,7 @@ def load_backend(
             "The tensorrt backend needs torch-tensorrt and tensorrt. See docs/install.md."
         )
     *preferred, last = _AUTO_ORDER[device.partition(":")[0]] if backend == "auto" else [backend]
-    passed_over = []
+    fallback_reasons = []
     for name in preferred:
         try:
             with _as_backend_error(name):
@@ -54,11 +54,11 @@ def load_backend(
             break
         except BackendError as error:
             logger.warning("%s Trying the next backend.", error)
-            passed_over.append(str(error))
+            fallback_reasons.append(str(error))
     else:
         with _as_backend_error(last):
             chosen = _load(checkpoint, last, device, threads, rebuild)
-    chosen.passed_over = passed_over
+    chosen.fallback_reasons = fallback_reasons
     return chosen
 
 

@@ -23,7 +23,7 @@ from driver_gaze_ros.core.files import SAFE_IMPORTS, cache_dir, fingerprint, wri
 from driver_gaze_ros.core.outputs import staged
 from driver_gaze_ros.inference.backends import self_check
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
-from driver_gaze_ros.inference.backends.dummy_input import dummy_input
+from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.networks.header import read_header
 
 # The code that shapes a compiled model: the networks, all that they import, and the compilers.

@@ -10,10 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from driver_gaze_ros.core.frame import Frame, resize_steps
-from driver_gaze_ros.inference.backends.backend import Outputs, Run
+from driver_gaze_ros.inference.backends.backend import FrameStorage, Outputs, Run
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.inference.backends.self_check import output_names
-from driver_gaze_ros.inference.backends.storage import FrameStorage
 
 _WARM_UP_RUNS = 3
 

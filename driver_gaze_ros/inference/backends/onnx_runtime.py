@@ -10,8 +10,8 @@ import onnxruntime
 
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.inference.backends.backend import Run, Sample
-from driver_gaze_ros.inference.backends.dummy_input import dummy_input
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
+from driver_gaze_ros.inference.backends.self_check import dummy_input
 
 if TYPE_CHECKING:
     from onnx import GraphProto
