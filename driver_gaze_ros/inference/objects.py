@@ -11,9 +11,8 @@ import numpy as np
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import ROAD_AHEAD_STEP_M, Context, Floats
+from driver_gaze_ros.core.objects import CLASS_NAMES, PERSON, DetectedObject
 
-CLASS_NAMES = ("person", "vehicle")
-PERSON, VEHICLE = 0, 1
 MIN_SCORES = np.array([0.35, 0.4])  # to be reported, by class
 MIN_HEIGHT = 0.1  # as a fraction of the frame's
 
@@ -31,23 +30,6 @@ _FALL_OFF_M = 1.0  # the deviation with which that share falls beyond the path
 # A person fades in over these, so that attention does not flicker at a threshold.
 _FADE_SCORES = (_CANDIDATE_SCORE, 0.4)
 _FADE_HEIGHTS = (0.08, 0.11)
-
-
-@dataclass(frozen=True)
-class DetectedObject:
-    """A near person or vehicle. The box is its centre and size in the frame's pixels.
-
-    `class_name` is `person` (riders too) or `vehicle`. `share` is its fraction of the density.
-    """
-
-    class_name: str
-    u: float
-    v: float
-    width: float
-    height: float
-    score: float
-    share: float
-    in_path: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +107,7 @@ def attend_to_objects(
     for index in reported:
         u, v, width, height, score, share = values[index]
         name, in_path = CLASS_NAMES[classes[index]], bool(outside_m[index] == 0)
-        objects.append(DetectedObject(name, u, v, width, height, score, share, in_path))
+        objects.append(DetectedObject(int(index), name, u, v, width, height, score, share, in_path))
     return density, tuple(objects)
 
 

@@ -15,10 +15,11 @@ from driver_gaze_ros.core.context import Context, Fix, Floats, Pixels, Velocity
 from driver_gaze_ros.core.errors import Fault, InputError, SettingError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.limits import check_image_size
+from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.inference.backends import Outputs, load_backend
 from driver_gaze_ros.inference.camera_health import blind_density
-from driver_gaze_ros.inference.objects import DetectedObject, attend_to_objects, decode_detections
+from driver_gaze_ros.inference.objects import attend_to_objects, decode_detections
 from driver_gaze_ros.inference.points import find_glimpses, find_peaks
 from driver_gaze_ros.inference.preprocessor import NO_GPS, FrameState, Preprocessor
 from driver_gaze_ros.networks.catalog import find_model, without_frames

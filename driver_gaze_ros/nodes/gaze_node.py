@@ -15,7 +15,12 @@ from driver_gaze_ros.inference.points import GLIMPSE_COLUMNS
 from driver_gaze_ros.inference.predictor import Prediction, Predictor
 from driver_gaze_ros.inference.preprocessor import FrameState
 from driver_gaze_ros.messages import names
-from driver_gaze_ros.messages.conversions import cloud_message, image_message, time_message
+from driver_gaze_ros.messages.conversions import (
+    cloud_message,
+    image_message,
+    objects_message,
+    time_message,
+)
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.messages.sensors import camera_fields, stamp_of, to_camera
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health, LatencyMeter
@@ -42,6 +47,7 @@ class GazeNode(LifecycleNode):
         self.densities = self.create_publisher(Image, names.DENSITY, QUEUE_DEPTH)
         self.cameras = self.create_publisher(CameraInfo, names.CAMERA_INFO, QUEUE_DEPTH)
         self.glimpses = self.create_publisher(PointCloud2, names.GLIMPSES, QUEUE_DEPTH)
+        self.objects = self.create_publisher(PointCloud2, names.OBJECTS, QUEUE_DEPTH)
         self.active = False
         self.failure: Exception | None = None
         Diagnostics(self, self.health)
@@ -126,6 +132,7 @@ class GazeNode(LifecycleNode):
     def publish(self, header: Header, prediction: Prediction) -> None:
         if len(prediction.glimpses):
             self.glimpses.publish(cloud_message(header, GLIMPSE_COLUMNS, prediction.glimpses))
+        self.objects.publish(objects_message(header, prediction.objects))
         self.cameras.publish(CameraInfo(header=header, **camera_fields(prediction.camera)))
         self.densities.publish(image_message(header, prediction.density, "32FC1"))
 

@@ -4,9 +4,8 @@ import torch
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context
+from driver_gaze_ros.core.objects import PERSON, VEHICLE
 from driver_gaze_ros.inference.objects import (
-    PERSON,
-    VEHICLE,
     Detections,
     attend_to_objects,
     box_shares,
