@@ -37,6 +37,7 @@ setup(
         "tensorrt": ["torch-tensorrt>=2.8"],
         "segmentation": ["transformers>=4.52"],
         "dev": [
+            "grimp",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -20,8 +20,13 @@ from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Labels
 from driver_gaze_ros.drives.playback import MONITORED, Playback
 from driver_gaze_ros.evaluation.inattention import Tally, summarise_monitor
-from driver_gaze_ros.monitor.attentiveness import WEIGHTS, cues
-from driver_gaze_ros.monitor.glances import GazeCalibration, PredictedPeaks, directions
+from driver_gaze_ros.monitor.attentiveness import (
+    WEIGHTS,
+    GazeCalibration,
+    PredictedPeaks,
+    cues,
+    directions,
+)
 from driver_gaze_ros.monitor.monitor import THRESHOLD, Monitor
 from driver_gaze_ros.streets.load import load_map
 

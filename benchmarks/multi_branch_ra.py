@@ -17,9 +17,9 @@ from torch.utils.data import DataLoader, default_collate
 from driver_gaze_ros.cli.convert import synthetic
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.networks.base import distance, gaze_point
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
-from driver_gaze_ros.networks.positions import distance, gaze_point
-from driver_gaze_ros.networks.reinforced.network import log_mask
+from driver_gaze_ros.networks.reinforced import log_mask
 from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import Recipe, load_recipe
 from driver_gaze_ros.training.samples import Samples

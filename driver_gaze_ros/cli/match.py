@@ -23,8 +23,8 @@ def match(
 ) -> None:
     """Place each fix of a track on its road, as the vehicle would, using no later fix."""
     from driver_gaze_ros.drives.tracks import read_track
-    from driver_gaze_ros.streets.coverage import coverage_warning
     from driver_gaze_ros.streets.load import load_map
+    from driver_gaze_ros.streets.matcher import coverage_warning
     from driver_gaze_ros.streets.tracker import Tracker
 
     with (

@@ -15,7 +15,7 @@ from driver_gaze_ros.inference.predictor import Prediction, Predictor
 from driver_gaze_ros.inference.preprocessor import FrameState, Preprocessor
 from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
-from driver_gaze_ros.streets.coverage import coverage_warning
+from driver_gaze_ros.streets.matcher import coverage_warning
 
 SENSORS = ("image", "camera_info", "fix", "velocity")  # all that a prediction may depend on
 MONITORED = (*SENSORS, "gaze")

@@ -30,7 +30,7 @@ from driver_gaze_ros.evaluation.plan import GRID, SUBSETS, Clip, Plan, Run, Scor
 from driver_gaze_ros.inference.predictor import Prediction, Predictor
 from driver_gaze_ros.inference.preprocessor import NO_GPS
 from driver_gaze_ros.monitor.monitor import Monitor
-from driver_gaze_ros.networks.positions import distance, gaze_point
+from driver_gaze_ros.networks.base import distance, gaze_point
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.road_map import RoadMap
 

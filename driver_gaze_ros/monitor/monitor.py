@@ -15,9 +15,11 @@ from driver_gaze_ros.monitor.attentiveness import (
     CABIN_RATE,
     MIRROR_RATE,
     Attentiveness,
+    GazeCalibration,
+    PredictedPeaks,
+    directions,
     score_glance,
 )
-from driver_gaze_ros.monitor.glances import GazeCalibration, PredictedPeaks, directions
 from driver_gaze_ros.monitor.regions import MissedRegions
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, Alarm, MonitorState
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from driver_gaze_ros.monitor.glances import MIN_PEAK_WEIGHT, Glance, Peak
+from driver_gaze_ros.monitor.attentiveness import MIN_PEAK_WEIGHT, Glance, Peak
 from driver_gaze_ros.monitor.state import MISSED_REGION, Alarm
 
 ALARM_WEIGHT = 0.25  # of the predicted attention; the alarm ends below MIN_PEAK_WEIGHT

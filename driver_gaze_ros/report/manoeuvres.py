@@ -11,9 +11,8 @@ from enum import Enum
 import numpy as np
 
 from driver_gaze_ros.core.context import Context, Floats
-from driver_gaze_ros.streets.geometry import wrap_rad
+from driver_gaze_ros.streets.geometry import EARTH, wrap_rad
 from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS
-from driver_gaze_ros.streets.projection import EARTH
 
 STANDING_MPS = 0.7
 MIN_TURN_DEG = 35

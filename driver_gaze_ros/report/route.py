@@ -19,8 +19,7 @@ from driver_gaze_ros.report.plots import (
     svg_path,
     true_runs,
 )
-from driver_gaze_ros.streets.geometry import as_points
-from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.geometry import Projection, as_points
 from driver_gaze_ros.streets.road_map import RoadMap
 
 LEVELS = 5  # of attentiveness, each with its colour

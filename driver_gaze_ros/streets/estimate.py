@@ -18,7 +18,7 @@ from driver_gaze_ros.core.context import (
     Floats,
     Velocity,
 )
-from driver_gaze_ros.streets.geometry import as_xy, turn_rad, wrap_rad
+from driver_gaze_ros.streets.geometry import Projection, as_xy, turn_rad, wrap_rad
 from driver_gaze_ros.streets.gnss import (
     CONFIRM_S,
     DRIVING_MPS,
@@ -39,7 +39,6 @@ from driver_gaze_ros.streets.motion import (
     Heading,
     Motion,
 )
-from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 
 STALE_S = 4.0

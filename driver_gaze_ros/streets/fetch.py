@@ -18,9 +18,9 @@ import shapely
 
 from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.core.limits import MAX_FETCH_KM2
+from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.osm import NODE_KEYS, WAY_KEYS
-from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import RoadMap
 
 _RETRY_PAUSE_S = 55  # OSMnx's, before it asks a busy server again

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from driver_gaze_ros.core.context import Fix
-from driver_gaze_ros.streets.projection import EARTH
+from driver_gaze_ros.streets.geometry import EARTH
 
 TOP_SPEED_MPS = 100.0
 JUMP_M = 30.0  # multipath moves a fix by less than this

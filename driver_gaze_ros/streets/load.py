@@ -11,8 +11,8 @@ from shapely.errors import ShapelyError
 
 from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.core.limits import MAX_MAP_MB, MAX_PACKED_MAP_MB
+from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.osm import COMPRESSED_FORMATS, EXTRACT_ADVICE, read_graphml, read_osm
-from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import Lines, RoadMap, build_map
 
 FORMAT_VERSION = 1

@@ -7,15 +7,19 @@ road, because a GNSS receiver's error drifts slowly.
 """
 
 import math
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from driver_gaze_ros.streets.geometry import as_points, turn_rad
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.streets.geometry import EARTH, as_points, call_pyproj, turn_rad
+from driver_gaze_ros.streets.gnss import is_usable
 from driver_gaze_ros.streets.graph import RoadGraph
 from driver_gaze_ros.streets.motion import Heading, Motion
+from driver_gaze_ros.streets.road_map import RoadMap
 
 SEARCH_RADIUS_M = 60.0
 OVERRUN_M = 15.0  # past the end of a road, a vehicle has left it
@@ -37,6 +41,9 @@ DETOUR_SHARE = 0.2  # and its growth with the step's length
 TURN_COST_PER_RAD = 0.5
 U_TURN_COST = 5.0
 SWITCH_COST = 6.0  # of leaving the roads or joining them
+
+TOLERATED_SHARE = 0.2  # drives begin and end in car parks and yards
+_SAMPLES = 2000
 
 
 class Hypothesis(NamedTuple):
@@ -182,3 +189,27 @@ def _transition(
     edges = (new.edge,) if reversing else old.edges + path.edges
     length_m = rest_m + path.length_m + goal_m
     return _Transition(length_m, TURN_COST_PER_RAD * path.turning_rad, edges)
+
+
+def coverage_warning(road_map: RoadMap, fixes: Iterable[Fix]) -> str | None:
+    """What to tell a user if much of the drive is far from every road."""
+    places = np.array([(fix.lat, fix.lon) for fix in fixes if is_usable(fix)])
+    if not len(places):
+        return "The drive has no usable GPS fix, so the map is not used."
+    stride = len(places) // _SAMPLES + 1
+    lat, lon = places[::stride].T
+    xy_m = np.column_stack(road_map.projection.to_metres(lat, lon))
+    road_lat, road_lon = road_map.projection.to_degrees(*road_map.roads.nearest(xy_m).T)
+    # Along the Earth, because the map's plane stretches what is far away.
+    _, _, distances_m = call_pyproj(EARTH.inv, lon, lat, road_lon, road_lat)
+    share = (distances_m > SEARCH_RADIUS_M).mean()
+    if share <= TOLERATED_SHARE:
+        return None
+    advice = "Get the drive's own area with 'driver-gaze map fetch'."
+    if share < 1:
+        return f"The map has no road near {share:.0%} of the drive's fixes. {advice}"
+    best = distances_m.argmin()
+    return (
+        f"The map has no road near the drive: the nearest is {distances_m.min() / 1000:,.1f} km "
+        f"from latitude {lat[best]:.4f}, longitude {lon[best]:.4f}. {advice}"
+    )

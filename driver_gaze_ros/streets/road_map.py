@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import MapError
+from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.osm import Node, Way
-from driver_gaze_ros.streets.projection import Projection
 
 # A road runs between two nodes, and meets other roads nowhere else.
 ROAD_FIELDS = np.dtype([("nodes", "<i4", 2), ("rank", "i1"), ("one_way", "?"), ("roundabout", "?")])

@@ -15,8 +15,7 @@ from torchmetrics import MeanMetric
 
 from driver_gaze_ros.core.errors import SettingError, did_you_mean
 from driver_gaze_ros.evaluation import metrics
-from driver_gaze_ros.networks.base import Network
-from driver_gaze_ros.networks.positions import distance
+from driver_gaze_ros.networks.base import Network, distance
 from driver_gaze_ros.training.augment import mirror_some
 from driver_gaze_ros.training.recipe import Recipe
 from driver_gaze_ros.training.samples import Draw, Samples, Split

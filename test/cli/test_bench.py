@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from driver_gaze_ros.bench import commands, inputs, live, models
+from driver_gaze_ros.bench import commands, live, models
 from driver_gaze_ros.cli.bench import Part, bench
 from driver_gaze_ros.core.errors import OutputError
 from driver_gaze_ros.streets.load import load_map
@@ -47,13 +47,13 @@ def test_the_results_never_replace_a_checkpoint(tmp_path):
 
 
 def test_the_commands_are_given_inputs_that_they_take(tmp_path):
-    made = inputs.SyntheticInputs(tmp_path, 1, (160, 120), video_s=1, track_s=10)
+    made = commands.SyntheticInputs(tmp_path, 1, (160, 120), video_s=1, track_s=10)
     rows = [*commands._maps(made), *commands._video(made)]
     assert [row["task"] for row in rows] == [
         *("map build", "match", "a patch", "convert video", "predict")
     ]
     assert rows[0]["input"] == f"{len(load_map(made.osm).roads)} roads"
-    assert len((tmp_path / "out/attention.csv").read_text().splitlines()) == 1 + inputs.RATE_HZ
+    assert len((tmp_path / "out/attention.csv").read_text().splitlines()) == 1 + commands.RATE_HZ
 
 
 def test_the_live_graph_is_timed(monkeypatch):

@@ -12,7 +12,7 @@ from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.video import Video, VideoWriter
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
-from driver_gaze_ros.networks.reinforced.network import ReinforcedAttention
+from driver_gaze_ros.networks.reinforced import ReinforcedAttention
 
 
 def rows(folder):

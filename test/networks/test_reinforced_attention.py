@@ -6,11 +6,10 @@ from reduced import ATTENTION, MULTI_BRANCH, noise_for
 
 from driver_gaze_ros.cli.sharpen import sharpen
 from driver_gaze_ros.core.errors import OutputError
+from driver_gaze_ros.networks.base import cell_centres, crop_square, distance, gaze_point
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.multi_branch import MultiBranch
-from driver_gaze_ros.networks.positions import cell_centres, crop_square, distance, gaze_point
-from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
-from driver_gaze_ros.networks.reinforced.network import log_mask
+from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened, log_mask
 
 
 def reduced(**settings):

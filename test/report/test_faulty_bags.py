@@ -18,7 +18,7 @@ from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive
-from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.geometry import Projection
 
 START_S, SECONDS, SPEED_MPS = 1_750_000_000.0, 30, 15
 SIZE = 160, 90

@@ -32,8 +32,8 @@ from driver_gaze_ros.report.html import hide_folders
 from driver_gaze_ros.report.manoeuvres import Manoeuvre
 from driver_gaze_ros.report.page import Sources, render_page
 from driver_gaze_ros.report.plots import compare_gaze, lay_out_timeline
+from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.load import load_map
-from driver_gaze_ros.streets.projection import Projection
 
 START_S = 1_750_000_000.0
 SIZE = 160, 90

@@ -5,8 +5,8 @@ from itertools import count
 import numpy as np
 
 from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.osm import Node, make_way
-from driver_gaze_ros.streets.projection import Projection
 from driver_gaze_ros.streets.road_map import build_map
 from driver_gaze_ros.streets.tracker import Tracker
 

@@ -7,8 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import Geod
 
-from driver_gaze_ros.streets.geometry import Polyline, as_points, as_xy, turn_rad, wrap_rad
-from driver_gaze_ros.streets.projection import Projection
+from driver_gaze_ros.streets.geometry import (
+    Polyline,
+    Projection,
+    as_points,
+    as_xy,
+    turn_rad,
+    wrap_rad,
+)
 
 EARTH = Geod(ellps="WGS84")
 lats, lons, azimuths = st.floats(-85, 85), st.floats(-180, 180), st.floats(0, 360)

@@ -10,8 +10,8 @@ from streets.village import LENGTHS_M, write_osm
 from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import MapError
 from driver_gaze_ros.streets import load, osm
-from driver_gaze_ros.streets.coverage import coverage_warning
 from driver_gaze_ros.streets.load import load_map, save_map
+from driver_gaze_ros.streets.matcher import coverage_warning
 
 
 @pytest.fixture

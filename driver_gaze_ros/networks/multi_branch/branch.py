@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.networks.base import crop_square
 from driver_gaze_ros.networks.header import Inputs, Video
 from driver_gaze_ros.networks.layers import UpsampleConv
-from driver_gaze_ros.networks.positions import crop_square
 
 BRANCHES = {"image": "video", "flow": "flow", "segmentation": "classes"}  # and the input of each
 C3D_STRIDE = 8

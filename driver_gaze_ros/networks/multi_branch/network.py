@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from driver_gaze_ros.networks.base import Losses, Network, replace_modules
+from driver_gaze_ros.networks.base import Losses, Network, crop_square, replace_modules
 from driver_gaze_ros.networks.multi_branch.branch import (
     BRANCHES,
     C3D,
@@ -18,7 +18,6 @@ from driver_gaze_ros.networks.multi_branch.branch import (
     UpsampleHead,
 )
 from driver_gaze_ros.networks.multi_branch.winograd import WinogradC3D
-from driver_gaze_ros.networks.positions import crop_square
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
 _MIN_GAZE_IN_CROP = 0.01  # crops with less of the ground truth than this are left out of the loss
