@@ -1,4 +1,4 @@
-# glance_large's heads on frozen DINOv2, from the teacher's maps and BDD100K's boxes.
+# glance_large's scene expert: heads on frozen DINOv2, for the teacher's maps and BDD100K's boxes.
 # docs/training.md gives the whole sequence of commands, and lists the keys.
 output: runs/glance_large
 seed: 0
@@ -8,8 +8,8 @@ model:
   settings:
     encoder: dinov2
     frame_size: [392, 224]
-    channels: 32
-    object_channels: 64
+    channels: 48
+    object_channels: 96
 
 data:
   source: stills
@@ -22,21 +22,27 @@ data:
     - [059.jpg, 061.jpg]
     - [092.jpg, 093.jpg, 094.jpg]
   copies: 8
-  model_labelled: runs/labelled
-  leave_out: ["bdd100k/???????[01]-*"]  # an eighth of the rides, by the last digit of their names
+  extra_folders: [runs/labelled]
+  # Rides by the last digit of their names: 0 and 1 are for testing, and 2 for choosing thresholds.
+  leave_out: ["bdd100k/???????[012]-*"]
+  people_copies: 4
+  cut_outs: PennFudanPed
+  pasted_share: 0.5
   augmented_share: 1.0
 
 fit:
-  epochs: 3
-  batch_size: 8
+  epochs: 8
+  batch_size: 16
+  mirror: true
   learning_rate: 0.004
-  weight_decay: 0.03
+  weight_decay: 0.05
   cc_weight: 1.0
+  precision: bf16-mixed  # on a CPU without bfloat16 instructions, 32-true is faster
 
 notes:
   data: >-
     Drivers' fixations by Deng et al. 2016; model-labelled maps, in part SalM2's, on frames of
-    BDD100K, CamVid, KITTI, nuImages, GTSDB and RDD Japan; BDD100K's boxes.
-    glance.md has the credits.
+    BDD100K, CamVid, KITTI, nuImages, GTSDB and RDD Japan; BDD100K's boxes; Penn-Fudan's
+    pedestrians. glance.md has the credits.
   encoder: facebook/dinov2-small (Apache-2.0), which this file does not hold
   terms: Non-commercial

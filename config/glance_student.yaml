@@ -21,8 +21,9 @@ data:
     - [059.jpg, 061.jpg]
     - [092.jpg, 093.jpg, 094.jpg]
   copies: 8
-  model_labelled: runs/labelled
-  leave_out: ["bdd100k/???????[01]-*"]  # an eighth of the rides, by the last digit of their names
+  extra_folders: [runs/labelled]
+  # Rides by the last digit of their names: 0 and 1 are for testing, and 2 for choosing thresholds.
+  leave_out: ["bdd100k/???????[012]-*"]
   people_copies: 3
   cut_outs: PennFudanPed
   pasted_share: 0.3
@@ -35,6 +36,7 @@ fit:
   learning_rate_scales: {encoder: 0.2}
   weight_decay: 0.03
   cc_weight: 1.0
+  precision: bf16-mixed  # on a CPU without bfloat16 instructions, 32-true is faster
 
 notes:
   data: >-

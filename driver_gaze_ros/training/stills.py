@@ -42,8 +42,8 @@ class StillsSource(Source):
     split_seed: NonNegativeInt = 0
     same_place: list[list[str]] = Field(default_factory=list)
     copies: PositiveInt = 1  # of each frame of `folder`, in one pass
-    model_labelled: str = Field(default="", exclude=True)  # a second folder, only for training
-    leave_out: list[str] = Field(default_factory=list)  # patterns of names in either folder
+    extra_folders: list[str] = Field(default_factory=list, exclude=True)  # only for training
+    leave_out: list[str] = Field(default_factory=list)  # patterns of names in any folder
     people_copies: PositiveInt = 1  # of each frame that shows a near person
     cut_outs: str = Field(default="", exclude=True)
     pasted_share: float = Field(default=0.3, ge=0, le=1)
@@ -59,8 +59,8 @@ class StillsSource(Source):
         held_out_names = set(held_out)
         validation = [still for still in stills if still.name in held_out_names]
         training = [still for still in stills if still.name not in held_out_names] * self.copies
-        if self.model_labelled:
-            training += self._read(self.model_labelled)
+        for folder in self.extra_folders:
+            training += self._read(folder)
         training += list(filter(_shows_near_person, training)) * (self.people_copies - 1)
         cut_outs = read_cut_outs(local_path(self.cut_outs)) if self.cut_outs else []
         samples = StillSamples(training, self, inputs.frame_size, cut_outs)

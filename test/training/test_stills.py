@@ -65,8 +65,8 @@ def test_frames_with_maps_are_held_out_by_clip(boxed):
     assert split.held_out in (["a/1.png", "a/2.png"], ["b/1.png", "b/2.png"])
 
 
-def test_model_labelled_frames_only_train(spots, boxed):
-    keys = {"fold": 0, "copies": 2, "model_labelled": str(boxed), "leave_out": ["a/*"]}
+def test_extra_folders_only_train(spots, boxed):
+    keys = {"fold": 0, "copies": 2, "extra_folders": [str(boxed)], "leave_out": ["a/*"]}
     split = source(spots, **keys).split(INPUTS)
     assert (len(split.training), len(split.validation)) == (2 * 12 + 2, 3)
     has_boxes = [split.training[index, None]["has_boxes"] for index in (0, 24, 25)]

@@ -9,7 +9,13 @@ from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
-from driver_gaze_ros.networks.base import Losses, Network, fold_batch_norms, log_normalise
+from driver_gaze_ros.networks.base import (
+    Losses,
+    Network,
+    fold_batch_norms,
+    full_precision,
+    log_normalise,
+)
 from driver_gaze_ros.networks.catalog import dinov2_weights
 from driver_gaze_ros.networks.glance.detection import INITIAL_BIAS, detection_losses
 from driver_gaze_ros.networks.header import Inputs
@@ -110,10 +116,15 @@ class MobileNet(nn.Module):
         self.to_8 = nn.Sequential(parts["conv_stem"], parts["bn1"], *stages[:3])
         self.to_16 = nn.Sequential(*stages[3:])
         self.to_32 = parts["blocks.5.0"]
+        for block in (parts["blocks.3.0"], self.to_32):
+            block.conv_dw = _StridedDepthwise(block.get_submodule("conv_dw"))
         # Only the deeper pointwise convolutions adapt: they hold most of the weights, and their
         # gradients are cheap enough to train on a CPU.
-        for name, parameter in self.named_parameters():
-            parameter.requires_grad_("conv_pw" in name and not name.startswith("to_8"))
+        self.requires_grad_(False)
+        for part in (parts["blocks.2.1"], parts["blocks.2.2"], self.to_16, self.to_32):
+            for layer in part.modules():
+                if isinstance(layer, nn.Conv2d) and layer.groups == 1:
+                    layer.requires_grad_(True)
 
     def load_pretrained(self) -> None:
         self.load_state_dict(MobileNet(pretrained=True).state_dict())
@@ -127,6 +138,21 @@ class MobileNet(nn.Module):
         fine = self.to_8(_standardise(frames.permute(0, 3, 1, 2).float()))
         middle = self.to_16(fine)
         return fine, middle, self.to_32(middle)
+
+
+class _StridedDepthwise(nn.Conv2d):
+    """Stays in fp32 under a CPU's autocast, where its gradient takes 20 times as long."""
+
+    def __init__(self, original: Any) -> None:
+        channels, kernel = original.in_channels, original.kernel_size[0]
+        super().__init__(channels, channels, kernel, 2, kernel // 2, groups=channels, bias=False)
+        self.weight = original.weight
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(features)
+        with full_precision(features):
+            return super().forward(features.float()).to(features.dtype)
 
 
 class Dinov2(nn.Module):
