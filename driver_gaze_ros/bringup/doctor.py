@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from driver_gaze_ros.bringup.graph import describe
 from driver_gaze_ros.core.camera import Camera, CameraConfig
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Signal
 from driver_gaze_ros.core.errors import DriverGazeError, InputError
 from driver_gaze_ros.core.files import cache_dir
 from driver_gaze_ros.core.timing import AGREEMENT_S, StampFilter
@@ -81,7 +81,7 @@ def examine(arguments: Mapping[str, str], duration_s: float) -> Iterator[Finding
 
     domain = os.environ.get("ROS_DOMAIN_ID") or 0
     yield Finding(Level.OK, "ROS", f"Listening on domain {domain} for {duration_s:g} s.")
-    roles = ["image", "camera_info", "fix", "velocity"]
+    roles = ["image", "camera_info", "fix", "velocity", "imu"]
     if "monitor_node" in processes:
         roles.append("gaze")
     observed = observe(roles, processes["gaze_node"].ros_arguments, duration_s)
@@ -318,7 +318,7 @@ def _camera_offset_s(images: Stream, fix_arrival_s: float, fix_stamp_s: float) -
     return (stamp_s - arrival_s) - (fix_stamp_s - fix_arrival_s)
 
 
-def check_position(readings: list[Fix | Velocity], road_map: RoadMap | None) -> Finding:
+def check_position(readings: list[Fix | Signal], road_map: RoadMap | None) -> Finding:
     """For a GNSS receiver whose messages arrive."""
     fixes = [reading for reading in readings if isinstance(reading, Fix)]
     if not fixes:
@@ -337,16 +337,16 @@ def check_position(readings: list[Fix | Velocity], road_map: RoadMap | None) -> 
     return Finding(Level.FAULT, "position", text)
 
 
-def check_motion(readings: list[Fix | Velocity]) -> Iterator[Finding]:
-    """The warnings that the map node would give, if both fixes and velocities arrive."""
-    if {type(reading) for reading in readings} != {Fix, Velocity}:
+def check_motion(readings: list[Fix | Signal]) -> Iterator[Finding]:
+    """The warnings that the map node would give, if both fixes and signals arrive."""
+    if {isinstance(reading, Fix) for reading in readings} != {True, False}:
         return
     tracker = Tracker(None)
     for reading in readings:
         if isinstance(reading, Fix):
             tracker.add_fix(reading)
         else:
-            tracker.add_velocity(reading)
+            tracker.add_signal(reading)
     if faults := tracker.faults():
         yield Finding(Level.FAULT, "motion", " ".join(fault.message for fault in faults))
     else:

@@ -11,9 +11,9 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import Fix, Signal
 from driver_gaze_ros.messages import names
-from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_fix, to_velocity
+from driver_gaze_ros.messages.sensors import ImuReader, stamp_of, to_camera, to_fix, to_velocity
 from driver_gaze_ros.nodes.diagnostics import HARDWARE_ID
 from driver_gaze_ros.nodes.runtime import temporary_node
 from driver_gaze_ros.nodes.sensor import Sensor, full_node_name
@@ -53,7 +53,7 @@ class Observations:
     streams: dict[str, Stream] = field(default_factory=dict)  # by role
     images: list[Any] = field(default_factory=list)  # a few of the messages
     calibration: Camera | None = None
-    readings: list[Fix | Velocity] = field(default_factory=list)  # usable ones, in arrival order
+    readings: list[Fix | Signal] = field(default_factory=list)  # usable ones, in arrival order
     endpoints: dict[str, Endpoints] = field(default_factory=dict)  # by topic
     lacks_clock: bool = False  # use_sim_time is set, and nothing publishes /clock
     statuses: dict[str, str] = field(default_factory=dict)  # of our own nodes, by name
@@ -73,6 +73,7 @@ class _Survey:
         self._node = node
         self._image_period_s = image_period_s
         self._next_image_s = 0.0
+        self._read_imu = ImuReader()
         self._sensors = {
             role: Sensor(node, role, partial(self._on_message, role), _QUEUE_DEPTH)
             for role in roles
@@ -112,6 +113,8 @@ class _Survey:
             observed.readings.append(fix)
         elif role == "velocity" and (velocity := to_velocity(message, stamp_s)):
             observed.readings.append(velocity)
+        elif role == "imu":
+            observed.readings.append(self._read_imu(message, stamp_s))
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         namespace = self._node.get_namespace().rstrip("/")

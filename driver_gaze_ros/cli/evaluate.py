@@ -68,6 +68,7 @@ def evaluate(
     image_topic: shared.Topic = "",
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
+    imu_topic: shared.Topic = "",
     gaze_topic: shared.Topic = "",
     force: shared.Force = False,
 ) -> None:
@@ -97,7 +98,7 @@ def evaluate(
         device=device,
         seed=seed,
     )
-    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
+    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
     plan = make_plan(sources, topics | {"gaze": gaze_topic}, model, baseline, protocol)
     inputs = [*sources, map_path, find_model(model), find_model(baseline)]
     inputs += [protocol.map_for(bag) for bag in plan.bags.values()]

@@ -37,6 +37,7 @@ def predict(
     image_topic: shared.Topic = "",
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
+    imu_topic: shared.Topic = "",
     force: shared.Force = False,
 ) -> None:
     """Predict attention for every frame of a recording, without ROS."""
@@ -48,7 +49,7 @@ def predict(
     from driver_gaze_ros.inference.predictor import Predictor
     from driver_gaze_ros.networks.catalog import find_model
 
-    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
+    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
     inputs = [source, track, map_path, find_model(model)]
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
     names = ["attention.csv", "overlay.mp4", "overlay.png", *(["maps"] if save_maps else [])]

@@ -26,6 +26,7 @@ def report(
     image_topic: shared.Topic = "",
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
+    imu_topic: shared.Topic = "",
     gaze_topic: shared.Topic = "",
     force: shared.Force = False,
 ) -> None:
@@ -41,7 +42,7 @@ def report(
     from driver_gaze_ros.report.page import Sources, render_page
 
     inputs = [bag_path, map_path, find_model(model)]
-    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic}
+    topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
     bag = Bag(bag_path, topics | {"gaze": gaze_topic})
     bag.require_frames()
     drive, frame_count = bag.drive(), bag.counts[bag.frame_role]

@@ -38,11 +38,33 @@ class Fix:
 
 @dataclass(frozen=True)
 class Velocity:
-    """Velocity over the ground."""
+    """Velocity over the ground, as GNSS receivers give it."""
 
     stamp_s: float
     east_mps: float
     north_mps: float
+    yaw_rate_radps: float | None = None
+
+
+@dataclass(frozen=True)
+class BodyVelocity:
+    """Velocity in the vehicle frame, as from the wheels. It is negative in reverse."""
+
+    stamp_s: float
+    forward_mps: float
+    left_mps: float = 0.0
+    yaw_rate_radps: float | None = None
+
+
+@dataclass(frozen=True)
+class YawRate:
+    """From an IMU: positive in a left turn, and NaN if it measures none."""
+
+    stamp_s: float
+    yaw_rate_radps: float
+
+
+Signal = Velocity | BodyVelocity | YawRate  # what a vehicle reports of its own motion
 
 
 @dataclass(frozen=True)
@@ -67,7 +89,8 @@ class Context:
     point every `ROAD_AHEAD_STEP_M`. It is empty off the map. `junctions` is (M, 5), nearest
     first, with `JUNCTION_FIELDS` as columns: position in the vehicle frame, distance along the
     road, and the number of roads that join on each side. Patches are square and heading up.
-    The speed is negative in reverse.
+    The speed is negative in reverse. `covariance` is (5, 5), of east, north, yaw, speed and yaw
+    rate.
     """
 
     stamp_s: float
@@ -82,6 +105,7 @@ class Context:
     junctions: Floats
     patch: Pixels | None = None
     route_patch: Pixels | None = None
+    covariance: Floats | None = None
 
     @property
     def on_road(self) -> bool:

@@ -34,7 +34,7 @@ from driver_gaze_ros.drives.storage.common import Counts, Message
 from driver_gaze_ros.drives.storage.files import BagFile, find_parts, read_messages, read_metadata
 from driver_gaze_ros.messages import sensors
 from driver_gaze_ros.messages.images import ImageReader
-from driver_gaze_ros.messages.topics import find_annotations, find_topics
+from driver_gaze_ros.messages.topics import SIGNAL_ROLES, find_annotations, find_topics
 
 logger = logging.getLogger(__name__)
 
@@ -178,9 +178,11 @@ class Bag:
         left_out: Counter[str] = Counter()
         first_error: dict[str, str] = {}
         size: tuple[int, int] | None = None
+        fix_lead_s = 0.0  # of the last fix's stamp over its arrival
         read_image = ImageReader()
         readers: dict[str, Callable[[Any, float], Reading | None]] = _READERS | {
             "image": read_image,
+            "imu": sensors.ImuReader(),
             "camera_info": lambda message, _: sensors.to_camera(
                 message, self.topics.get("image", "")
             ),
@@ -190,8 +192,12 @@ class Bag:
             try:
                 message = _deserialise(stored)
                 stamp_s = sensors.stamp_of(message)
-                if role not in (self.frame_role, "gaze"):  # a StampFilter corrects those
+                if role in SIGNAL_ROLES:  # they must be on the fixes' clock
+                    stamp_s = stamp_s or arrival_s + fix_lead_s
+                elif role not in (self.frame_role, "gaze"):  # a StampFilter corrects those
                     stamp_s = stamp_s or arrival_s
+                if role == "fix":
+                    fix_lead_s = stamp_s - arrival_s
                 if role == "image" and not pixels:
                     size = size or read_image(message, stamp_s).size  # only the first is decoded
                     readings: list[Reading | None] = [FrameInfo(stamp_s, size)]

@@ -11,7 +11,7 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.core.outputs import check_output, staged
@@ -31,8 +31,10 @@ from driver_gaze_ros.messages.topics import default_name
 
 CAMERA_FRAME = "driver_gaze_camera"
 GPS_FRAME = "driver_gaze_gps"
+BODY_FRAME = "base_link"
 JPEG_QUALITY = 90
 _ROSBAG2_VERSION: Final = 8  # Humble cannot parse the QoS profiles of version 9
+_FRAME_IDS = {Fix: GPS_FRAME, Velocity: GPS_FRAME, BodyVelocity: BODY_FRAME, YawRate: BODY_FRAME}
 
 
 def write_bag(
@@ -101,7 +103,7 @@ def _ros_message(msgtype: str, *values: Any, **fields: Any) -> Any:
 
 
 def _to_message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
-    frame_id = GPS_FRAME if isinstance(reading, Fix | Velocity) else CAMERA_FRAME
+    frame_id = _FRAME_IDS.get(type(reading), CAMERA_FRAME)
     stamp = _ros_message("builtin_interfaces/Time", *split_stamp(stamp_s))
     header = _ros_message("std_msgs/Header", stamp, frame_id)
     match reading:
@@ -113,12 +115,12 @@ def _to_message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
             )
         case Fix():
             return "fix", _nav_sat_fix(header, reading)
-        case Velocity():
-            linear = _ros_message("geometry_msgs/Vector3", reading.east_mps, reading.north_mps, 0.0)
-            twist = _ros_message(
-                "geometry_msgs/Twist", linear, _ros_message("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
-            )
+        case Velocity(_, x_mps, y_mps, yaw_rate) | BodyVelocity(_, x_mps, y_mps, yaw_rate):
+            vectors = _vector(x_mps, y_mps), _vector(z=yaw_rate or 0.0)
+            twist = _ros_message("geometry_msgs/Twist", *vectors)
             return "velocity", _ros_message("geometry_msgs/TwistStamped", header, twist)
+        case YawRate():
+            return "imu", _imu(header, reading)
         case Gaze():
             point = _ros_message("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
             return "gaze", _ros_message("geometry_msgs/PointStamped", header, point)
@@ -137,6 +139,24 @@ def _to_message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
                 "sensor_msgs/CompressedImage", header, image_format, reading.png
             )
     raise TypeError(f"No message holds a {type(reading).__name__}.")
+
+
+def _vector(x: float = 0.0, y: float = 0.0, z: float = 0.0) -> Any:
+    return _ros_message("geometry_msgs/Vector3", x, y, z)
+
+
+def _imu(header: Any, reading: YawRate) -> Any:
+    not_measured = np.array([-1.0, *[0.0] * 8])
+    return _ros_message(
+        "sensor_msgs/Imu",
+        header,
+        orientation=_ros_message("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0),
+        orientation_covariance=not_measured,
+        angular_velocity=_vector(z=reading.yaw_rate_radps),
+        angular_velocity_covariance=np.zeros(9),
+        linear_acceleration=_vector(),
+        linear_acceleration_covariance=not_measured,
+    )
 
 
 def _jpeg(frame: Frame) -> tuple[str, np.ndarray]:

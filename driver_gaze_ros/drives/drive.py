@@ -8,7 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.context import Fix, Floats, Pixels, Signal
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
 
@@ -49,7 +49,7 @@ class ClassMap:
     png: Pixels
 
 
-Stamped = Frame | FrameInfo | Fix | Velocity | Gaze | Labels | Fixations | TruthMap | ClassMap
+Stamped = Frame | FrameInfo | Fix | Signal | Gaze | Labels | Fixations | TruthMap | ClassMap
 Reading = Stamped | Camera
 Event = tuple[float, Reading]  # with the time at which it arrived
 

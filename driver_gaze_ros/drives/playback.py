@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
@@ -17,7 +17,7 @@ from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.streets.matcher import coverage_warning
 
-SENSORS = ("image", "camera_info", "fix", "velocity")  # all that a prediction may depend on
+SENSORS = ("image", "camera_info", "fix", "velocity", "imu")  # all that a prediction may use
 MONITORED = (*SENSORS, "gaze")
 _FIX_SPACING_S = 0.5  # of those that are kept to check the map's coverage
 
@@ -108,8 +108,8 @@ def _add_events(
         match reading:
             case Fix():
                 preprocessor.add_fix(reading, arrival_s)
-            case Velocity():
-                preprocessor.add_velocity(reading)
+            case Velocity() | BodyVelocity() | YawRate():
+                preprocessor.add_signal(reading)
             case Camera():
                 preprocessor.calibration = reading
             case Frame() | FrameInfo():

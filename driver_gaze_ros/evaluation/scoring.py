@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from driver_gaze_ros.core.context import Fix, Floats, Velocity
+from driver_gaze_ros.core.context import Fix, Floats, Signal
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive
@@ -133,7 +133,7 @@ class Scorer:
                 predictor.reset(road_map)
             else:
                 predictor.reset()
-                events = (event for event in events if not isinstance(event[1], Fix | Velocity))
+                events = (event for event in events if not isinstance(event[1], Fix | Signal))
             own_monitor = monitor if predictor is self.model else None
             own_drive = replace(drive, events=events)
             playbacks.append(Playback(own_drive, predictor, self._every, own_monitor))

@@ -11,7 +11,15 @@ import cv2
 import numpy as np
 
 from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera, CameraConfig
-from driver_gaze_ros.core.context import Context, Fix, Floats, Pixels, Velocity
+from driver_gaze_ros.core.context import (
+    BodyVelocity,
+    Context,
+    Fix,
+    Floats,
+    Pixels,
+    Velocity,
+    YawRate,
+)
 from driver_gaze_ros.core.errors import Fault, InputError, SettingError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.limits import check_image_size
@@ -130,7 +138,16 @@ class Predictor:
         self.preprocessor.add_fix(Fix(float(stamp_s), float(lat), float(lon), sigma_m))
 
     def add_velocity(self, stamp_s: float, east_mps: float, north_mps: float) -> None:
-        self.preprocessor.add_velocity(Velocity(float(stamp_s), float(east_mps), float(north_mps)))
+        """A GNSS receiver's velocity. Like the next two, it is used once the fixes confirm it."""
+        self.preprocessor.add_signal(Velocity(float(stamp_s), float(east_mps), float(north_mps)))
+
+    def add_speed(self, stamp_s: float, speed_mps: float) -> None:
+        """A wheel speed, negative in reverse."""
+        self.preprocessor.add_signal(BodyVelocity(float(stamp_s), float(speed_mps)))
+
+    def add_yaw_rate(self, stamp_s: float, yaw_rate_radps: float) -> None:
+        """Positive in a left turn."""
+        self.preprocessor.add_signal(YawRate(float(stamp_s), float(yaw_rate_radps)))
 
     def add_frame(
         self, frame: Frame | FrameInfo, arrival_s: float | None = None

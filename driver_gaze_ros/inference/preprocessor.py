@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from driver_gaze_ros.core.camera import Camera, CameraConfig
-from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Velocity
+from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Signal
 from driver_gaze_ros.core.errors import Fault, ModelError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.timing import (
@@ -93,12 +93,12 @@ class Preprocessor:
         if self._tracker.add_fix(fix):
             self._add_gps_stamp(fix.stamp_s, arrival_s)
 
-    def add_velocity(self, velocity: Velocity) -> None:
+    def add_signal(self, signal: Signal) -> None:
         if self._tracker:
-            self._tracker.add_velocity(velocity)
+            self._tracker.add_signal(signal)
 
     def add_context(self, context: Context, arrival_s: float | None = None) -> None:
-        """In place of fixes and velocities, where a map node has already tracked them."""
+        """In place of fixes and signals, where a map node has already tracked them."""
         self._contexts.add(context.stamp_s, context)
         self._add_gps_stamp(context.stamp_s, arrival_s)
 

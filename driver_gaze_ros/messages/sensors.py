@@ -6,11 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 
 _NO_FIX = -1  # only this status: some drivers leave the default, -2, on good fixes
 _COVARIANCE_UNKNOWN = 0
+_YAW_VARIANCE = 35  # its index in the covariance of a twist
+_UNMEASURED_VARIANCE = 1000.0  # from here up, a driver means that it does not measure the value
+_EARTH_FRAME = re.compile(r"(?i)(?<![a-z])(enu|map|world|earth|utm)(?![a-z])")
+_BODY_FRAME = re.compile(r"(?i)(?<![a-z])(base|body|vehicle|chassis|ego)")
+_GRAVITY_MEMORY_S = 30.0  # longer than any turn or braking
+_MIN_GRAVITY_MPS2 = 5.0
 # image_proc's image_rect and image_rect_color, and other drivers' words for the same.
 _RECTIFIED_TOPIC = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
 # What drivers and calibration tools call the distortion models that sensor_msgs defines.
@@ -21,7 +27,9 @@ _DISTORTION_MODELS = {
 
 
 def stamp_of(message: Any) -> float:
-    """The header's stamp in seconds. Some drivers leave it zero."""
+    """The header's stamp in seconds. Some drivers leave it zero, and a Twist has none."""
+    if not hasattr(message, "header"):
+        return 0.0
     stamp = message.header.stamp
     return stamp.sec + stamp.nanosec * 1e-9
 
@@ -40,10 +48,55 @@ def to_fix(message: Any, stamp_s: float) -> Fix | None:
     return fix if fix.has_position and message.status.status != _NO_FIX else None
 
 
-def to_velocity(message: Any, stamp_s: float) -> Velocity | None:
-    """From a TwistStamped or a TwistWithCovarianceStamped, east-north-up."""
-    linear = getattr(message.twist, "twist", message.twist).linear
-    return Velocity(stamp_s, linear.x, linear.y) if math.isfinite(linear.x + linear.y) else None
+def to_velocity(message: Any, stamp_s: float) -> Velocity | BodyVelocity | None:
+    """From a twist, with or without stamp and covariance, or from Odometry.
+
+    The frame is the one that the message suggests. Drivers mislabel it, so the tracker checks.
+    """
+    outer = getattr(message, "twist", message)
+    twist = getattr(outer, "twist", outer)
+    x_mps, y_mps, yaw_rate_radps = twist.linear.x, twist.linear.y, twist.angular.z
+    if not math.isfinite(x_mps + y_mps):
+        return None
+    variance = outer.covariance[_YAW_VARIANCE] if outer is not twist else 0.0
+    if variance < 0 or variance >= _UNMEASURED_VARIANCE or not math.isfinite(yaw_rate_radps):
+        yaw_rate_radps = None
+    kind = BodyVelocity if _is_in_body_frame(message, twist) else Velocity
+    return kind(stamp_s, x_mps, y_mps, yaw_rate_radps)
+
+
+class ImuReader:
+    """Reads one IMU's rate of turn about the vertical, however it is mounted.
+
+    Its mean acceleration points up. One that reports no gravity is taken to have z up.
+    """
+
+    def __init__(self) -> None:
+        self._up_mps2 = [0.0, 0.0, 0.0]
+        self._count = 0
+        self._stamp_s = math.inf
+
+    def __call__(self, message: Any, stamp_s: float) -> YawRate:
+        if message.angular_velocity_covariance[0] == -1:  # as sensor_msgs marks a missing value
+            return YawRate(stamp_s, math.nan)
+        if message.linear_acceleration_covariance[0] != -1:
+            self._add_acceleration(message.linear_acceleration, stamp_s)
+        rate, (x, y, z) = message.angular_velocity, self._up_mps2
+        gravity_mps2 = math.hypot(x, y, z)
+        if gravity_mps2 < _MIN_GRAVITY_MPS2 or not math.isfinite(rate.x + rate.y):
+            return YawRate(stamp_s, rate.z)
+        return YawRate(stamp_s, (rate.x * x + rate.y * y + rate.z * z) / gravity_mps2)
+
+    def _add_acceleration(self, vector: Any, stamp_s: float) -> None:
+        values = vector.x, vector.y, vector.z
+        if not math.isfinite(sum(values)):
+            return
+        self._count += 1
+        elapsed_s, self._stamp_s = stamp_s - self._stamp_s, stamp_s
+        share = max(1 / self._count, min(elapsed_s, 1.0) / _GRAVITY_MEMORY_S)
+        self._up_mps2 = [
+            mean + share * (value - mean) for mean, value in zip(self._up_mps2, values, strict=True)
+        ]
 
 
 def to_gaze(message: Any, stamp_s: float) -> Gaze:
@@ -84,6 +137,19 @@ def camera_fields(camera: Camera) -> dict[str, Any]:
         "r": [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
         "p": [fx, 0.0, cx, 0.0, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
     }
+
+
+def _is_in_body_frame(message: Any, twist: Any) -> bool:
+    if not hasattr(message, "header"):
+        return True
+    if hasattr(message, "child_frame_id"):  # Odometry, whose twist is in that frame
+        return not _EARTH_FRAME.search(message.child_frame_id)
+    frame = message.header.frame_id
+    if _EARTH_FRAME.search(frame):
+        return False
+    # Wheels measure no sideways speed, and a GNSS receiver no rate of turn.
+    only_forward = twist.linear.x != 0 and twist.linear.y == 0
+    return bool(_BODY_FRAME.search(frame)) or only_forward or abs(twist.angular.z) > 0
 
 
 def _full_camera(message: Any, rectified: bool) -> Camera | None:

@@ -1,17 +1,21 @@
 """The sensor topics of a drive: their default names, and finding them among others."""
 
+import re
 from collections.abc import Mapping
 
 from driver_gaze_ros.core.errors import InputError, SeveralTopicsError
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+TWIST = "geometry_msgs/msg/Twist"
+STAMPED_TWISTS = "geometry_msgs/msg/TwistStamped", "geometry_msgs/msg/TwistWithCovarianceStamped"
 
 TYPES = {
     "image": (IMAGE, COMPRESSED_IMAGE),
     "camera_info": ("sensor_msgs/msg/CameraInfo",),
     "fix": ("sensor_msgs/msg/NavSatFix",),
-    "velocity": ("geometry_msgs/msg/TwistStamped", "geometry_msgs/msg/TwistWithCovarianceStamped"),
+    "velocity": (*STAMPED_TWISTS, "nav_msgs/msg/Odometry", TWIST),
+    "imu": ("sensor_msgs/msg/Imu",),
     "gaze": ("geometry_msgs/msg/PointStamped",),
 }
 # Relative, so that a namespace applies.
@@ -20,6 +24,7 @@ NAMES = {
     "camera_info": "camera/camera_info",
     "fix": "gps/fix",
     "velocity": "gps/vel",
+    "imu": "imu/data",
     "gaze": "driver/gaze",
 }
 # For training and evaluation. Being under driver_gaze/, none is ever taken for a sensor.
@@ -29,8 +34,10 @@ ANNOTATIONS = {
     "truth_map": "driver_gaze/truth/map",
     "classes": "driver_gaze/truth/classes",
 }
-SELECTABLE_ROLES = ("image", "fix", "velocity", "gaze")
+SELECTABLE_ROLES = ("image", "fix", "velocity", "imu", "gaze")
+SIGNAL_ROLES = ("velocity", "imu")
 COMPRESSED = "/compressed"
+_COMMAND = re.compile(r"cmd|command|setpoint|desired|target|reference")
 
 
 def default_name(role: str, message_type: str) -> str:
@@ -51,6 +58,7 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
     """The topic for each role that has one: the user's choice, or else the only one that fits.
 
     Predictions need no gaze, so several gaze topics are an error only if `chosen` has that role.
+    Nor do they need a signal: only several twists from the GNSS receiver itself are an error.
     """
     found: dict[str, str] = {}
     for role in SELECTABLE_ROLES:
@@ -61,7 +69,10 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
                 available = ", ".join(names) or "none"
                 raise InputError(f"The bag has no {role} topic {topic}. It has: {available}.")
             continue
-        names = _likeliest(role, names, found)
+        if role in SIGNAL_ROLES:
+            names = _likeliest_signals(role, names, topics, found["fix"]) if "fix" in found else []
+        else:
+            names = _likeliest(role, names)
         if len(names) == 1:
             found[role] = names[0]
         elif names and (role != "gaze" or role in chosen):
@@ -79,18 +90,27 @@ def find_annotations(topics: Mapping[str, str]) -> dict[str, str]:
     return {role: name for role, name in pairs if name == f"/{default_name(role, topics[name])}"}
 
 
-def _likeliest(role: str, names: list[str], found: Mapping[str, str]) -> list[str]:
-    """Narrow down the candidates for a role, given the topics `found` for earlier roles."""
+def _likeliest(role: str, names: list[str]) -> list[str]:
+    """Narrow down the candidates for a role."""
     names = [name for name in names if not name.endswith("/compressedDepth")]
     # Prefer a raw topic to its own compressed copy.
     names = [n for n in names if not (n.endswith(COMPRESSED) and _parent(n) in names)]
-    # Commands and clicked points share these types, so the name must agree too.
-    if role == "velocity":
-        names = [n for n in names if "fix" in found and _parent(n) == _parent(found["fix"])]
-        names = [name for name in names if "cmd" not in name]
-    if role == "gaze":
+    if role == "gaze":  # clicked points share its type
         names = [name for name in names if "gaze" in name]
     return [n for n in names if n.removesuffix(COMPRESSED) == f"/{NAMES[role]}"] or names
+
+
+def _likeliest_signals(
+    role: str, names: list[str], topics: Mapping[str, str], fix_topic: str
+) -> list[str]:
+    """The receiver's twists; or else the one with the default name, beside the fix, or at all."""
+    # A Twist without a header is nearly always a command, whatever its name.
+    names = [name for name in names if topics[name] != TWIST and not _COMMAND.search(name)]
+    beside_fix = [name for name in names if _parent(name) == _parent(fix_topic)]
+    if twists := [name for name in beside_fix if topics[name] in STAMPED_TWISTS]:
+        return _likeliest(role, twists)
+    groups = _likeliest(role, names), beside_fix
+    return next((group for group in groups if len(group) == 1), [])
 
 
 def _parent(topic: str) -> str:

@@ -1,5 +1,7 @@
-"""Subscribes to GNSS fixes, and publishes the matched pose, the road ahead and the map patches."""
+"""Takes GNSS fixes and signals, and publishes the pose, the road ahead and the map patches."""
 
+from collections.abc import Callable
+from functools import partial
 from math import nan
 from pathlib import Path
 from time import monotonic
@@ -9,10 +11,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import NavSatFix
 from visualization_msgs.msg import MarkerArray
 
-from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.core.context import Fix, Signal
 from driver_gaze_ros.core.timing import FixClock
 from driver_gaze_ros.messages import names
-from driver_gaze_ros.messages.sensors import to_fix, to_velocity
+from driver_gaze_ros.messages.sensors import ImuReader, stamp_of, to_fix, to_velocity
 from driver_gaze_ros.nodes.diagnostics import Diagnostics, Health, LatencyMeter
 from driver_gaze_ros.nodes.markers import RoadMarkers
 from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
@@ -23,6 +25,7 @@ from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.tracker import Tracker
 
 _ROADS_PERIOD_S = 0.1
+_SIGNAL_QUEUE_DEPTH = 50  # an IMU sends hundreds of messages a second
 
 
 class MapNode(Node):
@@ -38,7 +41,10 @@ class MapNode(Node):
 
         self.contexts = ContextPublisher(self)
         self.fixes = Sensor(self, "fix", self.on_fix, depth=10)
-        self.velocities = Sensor(self, "velocity", self.on_velocity, depth=10)
+        self.signals = {
+            role: Sensor(self, role, partial(self.on_signal, read), _SIGNAL_QUEUE_DEPTH)
+            for role, read in {"velocity": to_velocity, "imu": ImuReader()}.items()
+        }
         self.extrapolation_timer = wall_timer(self, 1 / settings.rate_hz, self.extrapolate)
         if self.road_map:
             self.road_markers = RoadMarkers(self.road_map)
@@ -55,9 +61,13 @@ class MapNode(Node):
             self.publish(stamp_s, arrival_s)
             self.extrapolation_timer.reset()
 
-    def on_velocity(self, message: Any, stamp_s: float) -> None:
-        if velocity := to_velocity(message, stamp_s):
-            self.tracker.add_velocity(velocity)
+    def on_signal(
+        self, read: Callable[[Any, float], Signal | None], message: Any, stamp_s: float
+    ) -> None:
+        if not stamp_of(message):  # it must be on the fixes' clock, which may not be the node's
+            stamp_s = self.fix_clock.stamp_at(stamp_s) or stamp_s
+        if signal := read(message, stamp_s):
+            self.tracker.add_signal(signal)
 
     def extrapolate(self) -> None:
         """Publish between fixes, which may come only once a second."""
@@ -81,22 +91,22 @@ class MapNode(Node):
 
     def health(self) -> Health:
         health = Health(
-            self.latency.values()
-            | self.fixes.meter.values("fix")
-            | self.velocities.meter.values("velocity")
-            | {"on_road": self.on_road},
+            self.latency.values() | self.fixes.meter.values("fix") | {"on_road": self.on_road},
             warnings=[fault.message for fault in self.tracker.faults()],
         )
-        fixes, velocities = self.fixes, self.velocities
+        fixes = self.fixes
         # A GNSS receiver, or a player, may take a while to send its first fix.
         is_starting = not fixes.meter.count and self.count_publishers(fixes.topic)
         if fixes.meter.stale and not is_starting:
             health.warnings = [fixes.why_silent()]
         elif not fixes.meter.count:
             health.waiting = f"Waiting for the first fix on {fixes.topic}."
-        if velocities.is_remapped and velocities.meter.stale:  # otherwise it is optional
-            health.warnings.append(velocities.why_silent())
-        health.warnings += fixes.warnings + velocities.warnings
+        health.warnings += fixes.warnings
+        for role, sensor in self.signals.items():
+            health.values |= sensor.meter.values(role)
+            if sensor.is_remapped and sensor.meter.stale:  # otherwise it is optional
+                health.warnings.append(sensor.why_silent())
+            health.warnings += sensor.warnings
         return health
 
 

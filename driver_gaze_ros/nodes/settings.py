@@ -121,6 +121,7 @@ class PlayerSettings:
     image_topic: str = _parameter("", "The bag's camera topic, if it has several.")
     fix_topic: str = _parameter("", "The bag's NavSatFix topic, if it has several.")
     velocity_topic: str = _parameter("", "The bag's velocity topic, if it has several.")
+    imu_topic: str = _parameter("", "The bag's Imu topic, if it has several.")
     gaze_topic: str = _parameter("", "The bag's measured gaze topic, if it has several.")
 
     @property

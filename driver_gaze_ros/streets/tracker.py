@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Velocity
+from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Signal, Velocity
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import (
@@ -116,7 +116,9 @@ class Tracker:
         self._insert(self._checker.add(fix))
         return True
 
-    def add_velocity(self, velocity: Velocity) -> None:
+    def add_signal(self, velocity: Signal) -> None:
+        if not isinstance(velocity, Velocity):
+            return
         speed_mps = math.hypot(velocity.east_mps, velocity.north_mps)
         if not (self._history and speed_mps < TOP_SPEED_MPS):
             return

@@ -73,7 +73,7 @@ class World:
                 self.tracker.add_fix(self.fix(stamp_s, position + error))
             if velocity:
                 reported = complex(velocity(true_velocity))
-                self.tracker.add_velocity(Velocity(stamp_s, reported.real, reported.imag))
+                self.tracker.add_signal(Velocity(stamp_s, reported.real, reported.imag))
             contexts.append(self.tracker.context(stamp_s))
         return contexts
 

@@ -245,7 +245,7 @@ def test_a_correct_velocity_is_never_rejected(rate_hz):
 def test_a_velocity_on_another_clock_is_ignored():
     world = World(STREET)
     world.drive(travel((10, 10)))
-    world.tracker.add_velocity(Velocity(1.7e9, 0.0, 0.0))
+    world.tracker.add_signal(Velocity(1.7e9, 0.0, 0.0))
     assert "velocity_stamps" in world.fault_names()
     assert world.tracker.context(1.7e9) is None
 

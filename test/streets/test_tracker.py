@@ -34,7 +34,7 @@ def measurements(rate_hz=5):
 def track(items, tracker=None):
     tracker = tracker or Tracker(TOWN.map)
     for item in items:
-        (tracker.add_fix if isinstance(item, Fix) else tracker.add_velocity)(item)
+        (tracker.add_fix if isinstance(item, Fix) else tracker.add_signal)(item)
     return tracker
 
 
