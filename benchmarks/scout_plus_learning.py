@@ -53,7 +53,9 @@ def generate(bags: Path, seeds: Sequence[int], fog_m: float | None, seconds: flo
     """The missing drives, as `driver-gaze convert synthetic --width 128 --fps 5` makes them."""
     for seed in seeds:
         if not (bag := bags / f"{seed:02d}").exists():
-            drive = SyntheticDrive(seed, duration_s=seconds, size=(128, 72), rate_hz=5, fog_m=fog_m)
+            drive = SyntheticDrive(
+                seed, duration_s=seconds, size=(128, 72), rate_hz=5, fog_m=fog_m, pedestrians=False
+            )
             write_synthetic(drive, bag, force=True)
 
 

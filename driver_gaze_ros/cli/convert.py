@@ -149,6 +149,10 @@ def synthetic(
         float | None,
         typer.Option(min=5, help="Visibility in metres: only the map then shows a bend."),
     ] = None,
+    pedestrians: Annotated[bool, typer.Option(help="People, and stops for them.")] = True,
+    staring: Annotated[
+        bool, typer.Option("--staring", help="The driver stares ahead while people cross.")
+    ] = False,
     classes: Annotated[
         bool, typer.Option("--classes", help="Add each frame's Cityscapes class labels.")
     ] = False,
@@ -167,8 +171,34 @@ def synthetic(
         check_synthetic_output(bag, force)
     with progress_bar() as bar:
         for seed, bag in bar.track(bags.items(), description="Rendering"):
-            drive = SyntheticDrive(seed, duration_s=seconds, size=size, rate_hz=fps, fog_m=fog)
+            drive = SyntheticDrive(
+                seed,
+                duration_s=seconds,
+                size=size,
+                rate_hz=fps,
+                fog_m=fog,
+                pedestrians=pedestrians,
+                staring=staring,
+            )
             write_synthetic(drive, bag, force, classes=classes)
+    console.print(f"Wrote {output}")
+
+
+@convert.command()
+def synthetic_frames(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    count: Annotated[int, typer.Option(min=1, max=100_000, help="The number of frames.")] = 500,
+    width: Annotated[int, typer.Option(min=64, max=3840, help="Their width in pixels.")] = 512,
+    force: shared.Force = False,
+) -> None:
+    """Generate frames of many synthetic towns, with gaze maps and boxes, as a frame folder."""
+    from driver_gaze_ros.drives.synthetic.frames import write_frames
+
+    with progress_bar() as bar:
+        task = bar.add_task("Rendering", total=count)
+        write_frames(
+            output, count, (width, round(width * 9 / 16)), force, lambda: bar.advance(task)
+        )
     console.print(f"Wrote {output}")
 
 

@@ -7,11 +7,18 @@ import shapely
 from pyproj import Proj
 
 from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.drives.frame_folder import read_frame_folder
 from driver_gaze_ros.drives.synthetic.camera import back_to_front
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.synthetic.frames import write_frames
 from driver_gaze_ros.drives.synthetic.geometry import Label
 from driver_gaze_ros.drives.synthetic.town import Town
-from driver_gaze_ros.drives.synthetic.traffic import plan_ego, plan_traffic
+from driver_gaze_ros.drives.synthetic.traffic import (
+    plan_crossings,
+    plan_ego,
+    plan_stops,
+    plan_traffic,
+)
 
 SMALL = (320, 180)
 RATE_HZ = 25
@@ -20,7 +27,7 @@ TO_METRES = Proj(proj="aeqd", lat_0=45, lon_0=-30, ellps="WGS84")
 
 @pytest.fixture(scope="module")
 def demo():
-    return SyntheticDrive(size=SMALL)
+    return SyntheticDrive(duration_s=48, size=SMALL)
 
 
 def metres(fixes):
@@ -80,13 +87,16 @@ def test_the_ego_drives_smoothly_on_the_mapped_roads_and_gps_is_near(seed):
     reported = [(v.east_mps, v.north_mps) for v in drive.velocities()[::2]]
     assert np.abs(velocity - reported).max() < 0.3
     assert np.hypot(*np.diff(velocity, axis=0).T).max() * 5 < 4  # m/s²
-    assert 3 < np.hypot(*velocity.T).min() < np.hypot(*velocity.T).max() < 11
+    speeds_mps, stamps_s = np.hypot(*velocity.T), drive.stamps_s[::5]
+    to_stop_s = np.min([np.maximum(a - stamps_s, stamps_s - b) for a, b, _ in drive.stops()], 0)
+    assert 3 < speeds_mps[to_stop_s > 2].min() < speeds_mps.max() < 11
+    assert (speeds_mps[to_stop_s < -0.05] == 0).all()
 
 
 def test_the_demo_turns_left_then_takes_a_roundabout_then_turns_right(demo):
     yaw, positions = yaw_deg(demo), shapely.points(metres(demo.true_fixes()))
     assert yaw[12 * RATE_HZ] - yaw[0] == pytest.approx(90, abs=20)
-    assert yaw[-1] - yaw[28 * RATE_HZ] == pytest.approx(-90, abs=20)
+    assert yaw[-1] - yaw[35 * RATE_HZ] == pytest.approx(-90, abs=20)
     rings = [(ids, line) for tags, ids, line in ways(demo) if tags.get("junction") == "roundabout"]
     ids, ring = min(rings, key=lambda pair: shapely.distance(pair[1], positions).min())
     assert (shapely.distance(ring, positions) < 1).sum() > 3 * RATE_HZ
@@ -112,7 +122,7 @@ def test_the_driver_fixates_and_is_once_distracted(demo):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_gaze_leads_turns(seed):
-    drive = SyntheticDrive(seed, duration_s=90)
+    drive = SyntheticDrive(seed, duration_s=90, pedestrians=False)
     (left, attentive), turning = leftward(drive), np.gradient(yaw_deg(drive))
 
     def agreement(lead_s):
@@ -123,7 +133,7 @@ def test_gaze_leads_turns(seed):
 
 
 def test_in_fog_gaze_swings_toward_a_bend_that_the_camera_cannot_see():
-    drive = SyntheticDrive(1, duration_s=120, size=SMALL, fog_m=25)
+    drive = SyntheticDrive(1, duration_s=120, size=SMALL, fog_m=25, pedestrians=False)
     (left, attentive), yaw, positions = leftward(drive), yaw_deg(drive), metres(drive.true_fixes())
     along_m = np.append(0, np.hypot(*np.diff(positions, axis=0).T).cumsum())
     seen, unseen = (np.interp(along_m + ahead_m, along_m, yaw) - yaw for ahead_m in (25, 47))
@@ -138,18 +148,22 @@ def test_in_fog_gaze_swings_toward_a_bend_that_the_camera_cannot_see():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_cars_collide(seed):
+def test_no_car_hits_another_or_a_pedestrian(seed):
     town = Town(seed, blocks=10, side_streets=True)
-    ego = plan_ego(town)
-    cars = [ego, *plan_traffic(town, ego, 40)]
+    stops = plan_stops(town)
+    ego = plan_ego(town, stops)
+    crossings = plan_crossings(ego, stops)
+    cars = [ego, *plan_traffic(town, ego, 40, crossings)]
     assert len(cars) > 8
     for time_s in np.arange(0.1, 40, 0.5):
-        poses = [car.pose(time_s) for car in cars if car.is_driving(time_s)]
+        poses = [car.pose(time_s) for car in cars if car.is_moving(time_s)]
         spines = [
             shapely.LineString([(x + m * np.cos(yaw), y + m * np.sin(yaw)) for m in (-1.4, 1.4)])
             for x, y, yaw in poses
         ]
         assert shapely.distance(*np.array(list(combinations(spines, 2))).T).min() > 2
+        people = [shapely.Point(person.pose(time_s)[:2]) for person in crossings]
+        assert all(shapely.distance(person, spines).min() > 1.5 for person in people)
 
 
 def test_labels_agree_with_the_image(demo):
@@ -163,6 +177,34 @@ def test_labels_agree_with_the_image(demo):
     assert (blue > 190)[labels == Label.SKY].mean() > 0.97
     assert ((green > red) & (green > blue))[labels == Label.VEGETATION].mean() > 0.8
     assert (np.ptp(images, axis=-1) < 20)[labels == Label.ROAD].mean() > 0.97
+
+
+def test_someone_crosses_at_the_stop_and_their_box_fits_their_labels(demo):
+    arrival_s, departure_s, is_crossing = demo.stops()[0]
+    assert is_crossing
+    middles = []
+    for index in demo.stamps_s.searchsorted([arrival_s - 1, departure_s]):
+        people = [box for kind, *box in demo.boxes(index) if kind == 0]
+        left, top, right, bottom = max(people, key=lambda box: box[3] - box[1])
+        assert bottom - top > 0.15 * SMALL[1]
+        around = demo.labels(index)[:, int(left) - 3 : int(right) + 3]
+        rows, columns = np.nonzero(around == Label.PERSON)
+        assert (rows.min(), rows.max() + 1) == pytest.approx((top, bottom), abs=1)
+        assert np.ptp(columns) + 1 == pytest.approx(right - left, abs=2)
+        middles.append((left + right) / 2)
+    assert min(middles) < SMALL[0] / 2 < max(middles)
+
+
+def test_frames_of_many_towns_read_back_as_a_frame_folder(tmp_path):
+    write_frames(tmp_path, 6, (256, 144))
+    stills = read_frame_folder(tmp_path)
+    assert len(stills) == 6
+    assert len({still.clip for still in stills}) == 2
+    assert stills[0].read_bgr().shape == (144, 256, 3)
+    assert stills[0].ground_truth((256, 144), (32, 18)).sum() == pytest.approx(1)
+    kinds, _, tops, _, bottoms = np.vstack([still.boxes for still in stills]).T
+    assert set(kinds) == {0, 1}
+    assert (bottoms - tops)[kinds == 0].max() > 0.12 * 144
 
 
 def test_trees_slide_out_of_the_image_rather_than_vanish(demo):

@@ -20,7 +20,14 @@ from driver_gaze_ros.drives.synthetic.camera import PinholeCamera
 from driver_gaze_ros.drives.synthetic.gaze import plan_distraction, script_gaze
 from driver_gaze_ros.drives.synthetic.renderer import Renderer
 from driver_gaze_ros.drives.synthetic.town import GENERATOR, Town, to_lat_lon, to_osm_xml
-from driver_gaze_ros.drives.synthetic.traffic import Trajectory, plan_ego, plan_traffic
+from driver_gaze_ros.drives.synthetic.traffic import (
+    Trajectory,
+    plan_crossings,
+    plan_ego,
+    plan_stops,
+    plan_traffic,
+    plan_walkers,
+)
 
 START_S = 1_750_000_000.0
 QUICKEST_BLOCK_S = 7.0
@@ -35,6 +42,8 @@ class SyntheticDrive:
 
     With `fog_m` nothing shows beyond that distance and the road has no side streets, so only the
     map tells of the next bend, toward which the gaze already swings. About 25 m works well.
+    With `pedestrians`, the vehicle stops for those who cross, and waits at some junctions. The
+    driver watches those people or, if `staring`, looks straight ahead.
     """
 
     def __init__(
@@ -45,6 +54,9 @@ class SyntheticDrive:
         size: tuple[int, int] = (960, 540),
         rate_hz: float = 25.0,
         fog_m: float | None = None,
+        night: bool = False,
+        pedestrians: bool = True,
+        staring: bool = False,
     ) -> None:
         frames = round(duration_s * rate_hz)
         if seed < 0 or rate_hz <= 0 or frames < 1 or min(size) < 16:
@@ -58,8 +70,14 @@ class SyntheticDrive:
         self._times_s = np.arange(frames) / rate_hz
         blocks = math.ceil(duration_s / QUICKEST_BLOCK_S) + 4  # the road goes on out of sight
         self._town = Town(seed, blocks, side_streets=fog_m is None)
-        self._ego = plan_ego(self._town)
-        self._distraction_s = plan_distraction(self._ego, duration_s, self._town.rng("distraction"))
+        self._night, self._pedestrians, self._staring = night, pedestrians, staring
+        self._stops = plan_stops(self._town) if pedestrians else []
+        self._ego = plan_ego(self._town, self._stops)
+        self._crossings = plan_crossings(self._ego, self._stops)
+        stops_s = [time_s - START_S for *span, _ in self.stops() for time_s in span]
+        self._distraction_s = plan_distraction(
+            self._ego, stops_s, duration_s, self._town.rng("distraction")
+        )
         self.size, self.focal_px = size, self._camera.focal_px
         self.stamps_s = START_S + self._times_s
 
@@ -69,6 +87,15 @@ class SyntheticDrive:
         span = self._distraction_s
         return None if span is None else (START_S + span[0], START_S + span[1])
 
+    def stops(self) -> list[tuple[float, float, bool]]:
+        """The stamps between which the vehicle stands, and whether someone is crossing. The last
+        may lie beyond the drive's end."""
+        arrivals_s = [START_S + self._ego.time_at(stop.point) for stop in self._stops]
+        return [
+            (arrival_s, arrival_s + stop.wait_s, stop.pedestrian is not None)
+            for arrival_s, stop in zip(arrivals_s, self._stops, strict=True)
+        ]
+
     def render(self, index: int) -> Pixels:
         """The frame (H, W, 3), RGB."""
         return self._renderer.render(self._ego.pose(self._times_s[index]), self._times_s[index])
@@ -76,6 +103,11 @@ class SyntheticDrive:
     def labels(self, index: int) -> Pixels:
         """The frame's Cityscapes train ids (H, W)."""
         return self._renderer.labels(self._ego.pose(self._times_s[index]), self._times_s[index])
+
+    def boxes(self, index: int) -> Floats:
+        """The frame's people (class 0) and vehicles (1), as far as they show: (N, 5) of class,
+        left, top, right and bottom in pixels."""
+        return self._renderer.boxes(self._ego.pose(self._times_s[index]), self._times_s[index])
 
     def true_fixes(self) -> list[Fix]:
         """Where the camera is at each frame."""
@@ -104,6 +136,8 @@ class SyntheticDrive:
             self._camera,
             self._ego,
             self._traffic,
+            self._crossings,
+            self._staring,
             self._distraction_s,
             self._fog_m,
             self._town.rng("gaze"),
@@ -115,11 +149,14 @@ class SyntheticDrive:
 
     @cached_property
     def _traffic(self) -> list[Trajectory]:
-        return plan_traffic(self._town, self._ego, self._duration_s)
+        return plan_traffic(self._town, self._ego, self._duration_s, self._crossings)
 
     @cached_property
     def _renderer(self) -> Renderer:
-        return Renderer(self._town, self._traffic, self._camera, self._fog_m)
+        people = self._crossings + (
+            plan_walkers(self._town, self._ego) if self._pedestrians else []
+        )
+        return Renderer(self._town, self._traffic, people, self._camera, self._fog_m, self._night)
 
 
 def _to_fixes(times_s: Floats, points: Floats, sigma_m: float | None) -> list[Fix]:

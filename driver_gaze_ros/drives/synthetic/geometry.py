@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from driver_gaze_ros.core.context import Floats
 
-# A mesh is one array (N, 22), a row for each quad, so that meshes join and filter in one step.
+# A mesh is one array (N, 23), a row for each quad, so that meshes join and filter in one step.
 CORNERS, NORMAL, COLOUR = slice(0, 12), slice(12, 15), slice(15, 18)
 AREA, LABEL, EMISSION, SPRITE = 18, 19, 20, 21  # a sprite is a kind of tree, or 0 for a plain quad
+OWNER = 22  # a number for the prop, car or person that it is part of
 
 
 def unit_vector(yaw_rad: ArrayLike) -> Floats:
@@ -84,6 +85,7 @@ class Label(IntEnum):
     VEGETATION = 8
     TERRAIN = 9
     SKY = 10
+    PERSON = 11
     CAR = 13
 
 
@@ -94,7 +96,7 @@ def corners(mesh: Floats) -> Floats:
 def faces(quads: Floats, colour: ArrayLike, label: Label, emission: float = 0.0) -> Floats:
     """A mesh of quads (..., 4, 3) in one RGB colour or one each. `emission` resists shading."""
     quads = quads.reshape(-1, 4, 3)
-    mesh = np.zeros((len(quads), 22), np.float32)
+    mesh = np.zeros((len(quads), 23), np.float32)
     a, b = (quads[:, 2] - quads[:, 0]).T, (quads[:, 3] - quads[:, 1]).T
     normal = (a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]).T
     twice_area = np.sqrt((normal**2).sum(1)) + 1e-12

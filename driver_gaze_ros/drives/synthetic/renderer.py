@@ -1,4 +1,4 @@
-"""Renders the town as an image or as class labels, with procedural textures."""
+"""Renders the town as an image, as class labels or as boxes, with procedural textures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from driver_gaze_ros.drives.synthetic.geometry import (
     unit_vector,
     with_height,
 )
+from driver_gaze_ros.drives.synthetic.people import Figure, random_figure
 from driver_gaze_ros.drives.synthetic.scenery import GRASS, build_ground, carriageway
 from driver_gaze_ros.drives.synthetic.town import Town
 from driver_gaze_ros.drives.synthetic.traffic import Trajectory
@@ -32,9 +33,13 @@ SKY_TOP = 0.8  # the tangent of the highest elevation in a panorama
 SUPERSAMPLING = 2  # for anti-aliasing
 SUBPIXEL_BITS = 4
 CLEAR_RANGE_M = 210.0
+PEOPLE_RANGE_M = 110.0
 MIN_AREA_PX = 3.0
 TILE_PX = 256
 UNIT_GAIN = 200  # the 8-bit value that stands for a gain of 1
+PERSON_HALF_M, PERSON_HEIGHT_M = (0.35, 0.3), 1.9
+BOX_LABELS = (Label.PERSON, Label.CAR)  # in the order of a box's classes
+MIN_BOX_TRANSMITTANCE = 0.1
 
 
 def noise(rng: Generator, size_px: int, slope: float) -> Floats:
@@ -54,6 +59,17 @@ class Daylight:
     ambient: Floats
     haze: Floats
     sky: Pixels
+    is_night: bool = False
+
+    def at_night(self) -> "Daylight":
+        """Under dim street lighting."""
+        ambient, sky = self.ambient * [0.42, 0.36, 0.3], cv2.convertScaleAbs(self.sky, alpha=0.1)
+        return Daylight(self.sun, 0.1 * self.direct, ambient, 0.1 * self.haze, sky, is_night=True)
+
+    def headlamps(self, forward_m: Floats, left_m: Floats) -> Floats:
+        """The gain that the vehicle's own lamps add."""
+        beam = np.exp(-((left_m / (1.5 + 0.3 * abs(forward_m))) ** 2))
+        return self.is_night * 0.7 * beam / (1 + (forward_m / 16) ** 2)
 
 
 def daylight(rng: Generator, overcast: float) -> Daylight:
@@ -107,12 +123,20 @@ class Renderer:
     """Frames depend only on the pose and the time; props are built on first sight and cached."""
 
     def __init__(
-        self, town: Town, traffic: list[Trajectory], camera: PinholeCamera, fog_m: float | None
+        self,
+        town: Town,
+        traffic: list[Trajectory],
+        pedestrians: list[Trajectory],
+        camera: PinholeCamera,
+        fog_m: float | None,
+        night: bool,
     ):
         rng = town.rng("look")
         self.camera, self.fog_m, self.range_m = camera, fog_m, fog_m or CLEAR_RANGE_M
         overcast = 0.0 if town.seed == 0 else rng.random() ** 2
         self.day = daylight(rng, 1.0 if fog_m else overcast)
+        if night:
+            self.day = self.day.at_night()
         if fog_m:  # against clouds, houses lost in the fog would show as silhouettes
             self.day.sky[:] = self.day.haze
         road = carriageway(town)
@@ -123,6 +147,10 @@ class Renderer:
         self.prop_footprints = np.array([prop.footprint for prop in self.props])
         self.car = scenery.car(np.zeros(3))
         self.cars = [(trajectory, self.car.make(rng)) for trajectory in traffic]
+        self.people = [
+            (walk, random_figure(town.rng("figure", *walk.poses[0, :2].astype(int).tolist())))
+            for walk in pedestrians
+        ]
         self.prop_rng = partial(town.rng, "prop")
         self._placed: dict[int, tuple[Floats, Floats]] = {}
 
@@ -140,6 +168,8 @@ class Renderer:
         self.ground_transmittance = self._transmittance(depth_m * np.hypot(1, right)).astype(
             np.float32
         )
+        headlamps = self.day.headlamps(depth_m, depth_m * right)[..., None].repeat(3, axis=2)
+        self.ground_headlamps = cv2.convertScaleAbs(headlamps, alpha=UNIT_GAIN)
         haze = (1 - self.ground_transmittance[..., None]) * self.day.haze
         self.ground_haze = haze.round().astype(np.uint8)
         # Texture fades out before a pixel outgrows it, or it would shimmer.
@@ -183,6 +213,22 @@ class Renderer:
         self._paint(canvas, pose, props, labels[:, None])
         return canvas[::SUPERSAMPLING, ::SUPERSAMPLING].copy()
 
+    def boxes(self, pose: Floats, time_s: float) -> Floats:
+        """What shows of each person and car (N, 5): class, left, top, right and bottom."""
+        width, height = self.camera.size
+        props, _ = self._visible_props(pose, time_s)
+        visible = self._shade(pose, props)[:, 3] > MIN_BOX_TRANSMITTANCE
+        boxed = visible & np.isin(props[:, geometry.LABEL], BOX_LABELS)
+        owners = np.where(boxed, props[:, geometry.OWNER], 0)
+        canvas = np.zeros((SUPERSAMPLING * height, SUPERSAMPLING * width), np.uint16)
+        self._paint(canvas, pose, props, owners[:, None])
+        boxes = []
+        for owner in np.unique(canvas[canvas > 0]):
+            x, y, across, down = cv2.boundingRect((canvas == owner).view(np.uint8))
+            kind = BOX_LABELS.index(props[owners == owner][0, geometry.LABEL])
+            boxes.append([kind, *np.array([x, y, x + across, y + down]) / SUPERSAMPLING])
+        return np.reshape(boxes, (-1, 5))
+
     def _transmittance(self, range_m: Floats) -> Floats:
         """The fraction of light that reaches the camera: none at the end of the range."""
         fraction = (range_m / self.range_m).clip(0, 1)
@@ -200,6 +246,15 @@ class Renderer:
             shadows.append(cap(with_height(cv2.convexHull(flat.astype(np.float32))[:, 0], 0)))
         return quads, np.concatenate(shadows)
 
+    def _place_person(
+        self, figure: Figure, walk: Trajectory, time_s: float, pose: Floats
+    ) -> tuple[Floats, Floats]:
+        walked_m = float(walk.distance_m(time_s)) if walk.is_moving(time_s) else None
+        quads, shadows = self._place_model(figure.model(walked_m), walk.pose(time_s))
+        # Limbs pass in front of each other, so no fixed order would paint them rightly.
+        ranges_m = np.hypot(*(corners(quads)[..., :2].mean(1) - pose[:2]).T)
+        return quads[np.argsort(-ranges_m)], shadows
+
     def _placed_prop(self, k: int) -> tuple[Floats, Floats]:
         if k not in self._placed:
             prop = self.props[k]
@@ -210,19 +265,35 @@ class Renderer:
     def _visible_props(self, pose: Floats, time_s: float) -> tuple[Floats, Floats]:
         """The faces of all props in view, from back to front, and the shadows nearby."""
         near = np.flatnonzero(self._in_view(pose, self.prop_centres, self.range_m))
-        cars = [(model, car.pose(time_s)) for car, model in self.cars if car.is_driving(time_s)]
+        cars = [(model, car.pose(time_s)) for car, model in self.cars if car.is_moving(time_s)]
         cars = [(model, at) for model, at in cars if self._in_view(pose, at[:2], self.range_m)]
+        people = [
+            (figure, walk)
+            for walk, figure in self.people
+            if self._in_view(
+                pose, walk.pose(time_s)[:2], min(self.range_m, PEOPLE_RANGE_M), margin_m=2
+            )
+        ]
         props = [self.props[k] for k in near] + [self.car] * len(cars)
-        plans = [transform(box(*self.car.half_m, 0), at)[None, :, :2] for _, at in cars]
+        places = [(self.car.half_m, at) for _, at in cars]
+        places += [(PERSON_HALF_M, walk.pose(time_s)) for _, walk in people]
+        plans = [transform(box(*half_m, 0), at)[None, :, :2] for half_m, at in places]
         plan = to_vehicle_frame(pose, np.concatenate([self.prop_footprints[near], *plans]))
-        heights = np.reshape([(prop.height_m, prop.wall_m) for prop in props], (-1, 2))
-        order = back_to_front(plan, *(heights - self.camera.height_m).T).tolist()
-        # In `order`, the static props come first and the moving cars after them.
+        heights = [(prop.height_m, prop.wall_m) for prop in props]
+        heights += [(PERSON_HEIGHT_M, 0.0)] * len(people)
+        order = back_to_front(
+            plan, *(np.reshape(heights, (-1, 2)) - self.camera.height_m).T
+        ).tolist()
+        # In `order`, the static props come first, then the moving cars, then the people.
         moving = {k: self._place_model(*car) for k, car in enumerate(cars, len(near)) if k in order}
+        for k, person in enumerate(people, len(props)):
+            if k in order:
+                moving[k] = self._place_person(*person, time_s, pose)
         meshes = [(moving.get(k) or self._placed_prop(near[k]))[0] for k in order]
         casting = near[self._in_view(pose, self.prop_centres[near], self.shadow_range_m)]
         shadows = [shadow for _, shadow in (*map(self._placed_prop, casting), *moving.values())]
         quads = np.concatenate([self.ground[:0], *meshes])
+        quads[:, geometry.OWNER] = np.repeat(order, [len(mesh) for mesh in meshes]) + 1
         return self._cull(pose, quads), np.concatenate([np.empty((0, 4, 3)), *shadows])
 
     def _in_view(
@@ -248,8 +319,9 @@ class Renderer:
         day, normals = self.day, quads[:, geometry.NORMAL]
         light = day.ambient * (1.08 + normals @ [[0.06], [0.04], [0.12]])  # shaded walls differ
         light = light + day.direct * (normals @ day.sun).clip(0)[:, None]
-        light += quads[:, [geometry.EMISSION]] * (1 - light)
         middles = (quads[:, 0:2] + quads[:, 6:8]) / 2
+        light += day.headlamps(*to_vehicle_frame(pose, middles).T)[:, None]
+        light += quads[:, [geometry.EMISSION]] * (1 - light)
         transmittance = self._transmittance(np.hypot(*(middles - pose[:2]).T))[:, None]
         return np.hstack(
             [
@@ -284,7 +356,8 @@ class Renderer:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             gain += strength * cv2.warpPerspective(texture, to_texture, size, flags=flags)
         grey = cv2.cvtColor(cv2.convertScaleAbs(gain, alpha=UNIT_GAIN), cv2.COLOR_GRAY2RGB)
-        return np.asarray(cv2.multiply(cv2.blur(light, (5, 3)), grey, scale=1 / UNIT_GAIN))
+        lit = cv2.add(cv2.blur(light, (5, 3)), self.ground_headlamps)
+        return np.asarray(cv2.multiply(lit, grey, scale=1 / UNIT_GAIN))
 
     def _paint(
         self, canvas: np.ndarray, pose: Floats, quads: Floats, colours: Floats, top_px: int = 0
@@ -325,8 +398,9 @@ class Renderer:
             view[leaves > 0] = colour[0]
         else:
             rgb, transmittance = cv2.cvtColor(patch, cv2.COLOR_RGBA2RGB), colour[3]
+            gain = 0.3 if self.day.is_night else 1.0
             hazy = cv2.convertScaleAbs(
-                rgb, None, transmittance, (1 - transmittance) * self.day.haze.mean()
+                rgb, None, gain * transmittance, (1 - transmittance) * self.day.haze.mean()
             )
             cv2.copyTo(hazy, leaves, view)
 

@@ -80,9 +80,12 @@ class Town:
         """How far from its middle a junction reaches into its streets."""
         return ROUNDABOUT_RADIUS_M + 11.0 if cell in self.roundabouts else 12.0
 
+    def street(self, a: Cell, b: Cell) -> Street:
+        return self.streets[min(a, b), max(a, b)]
+
     def centre_line(self, a: Cell, b: Cell, margin_m: float = 0.0, step_m: float = 2.0) -> Floats:
         """The centre line from `a` to `b`, stopping `margin_m` short of both junctions."""
-        centre = self.streets[a, b].centre if a < b else self.streets[b, a].centre[::-1]
+        centre = self.street(a, b).centre[:: 1 if a < b else -1]
         head_m, tail_m = self.clearance_m(a) + margin_m, self.clearance_m(b) + margin_m
         return resample(centre, head_m, tail_m, step_m)
 
