@@ -47,7 +47,9 @@ def main(
     scored: Annotated[str, typer.Option(help="Give 13-14 to choose a setting.")] = "15-18",
 ) -> None:
     if not (folder / "bags" / "18").exists():
-        synthetic(folder / "bags", "1-18", width=256, fps=10, classes=True, force=True)
+        synthetic(
+            folder / "bags", "1-18", width=256, fps=10, pedestrians=False, classes=True, force=True
+        )
     bases = {
         name: train(folder, "multi_branch", name, f"model.settings.branches=[{name}]")
         for name in BRANCHES

@@ -50,7 +50,7 @@ def main(
 
 
 def generate(bags: Path, seeds: Sequence[int], fog_m: float | None, seconds: float = 60) -> None:
-    """The missing drives, as `driver-gaze convert synthetic --width 128 --fps 5` makes them."""
+    """Make the missing drives. They have no pedestrians, and so no stops."""
     for seed in seeds:
         if not (bag := bags / f"{seed:02d}").exists():
             drive = SyntheticDrive(

@@ -36,7 +36,7 @@ EVERYTHING = Inputs((32, 32), 4, 5.0, PatchStyle(size_px=32), True, True, True, 
 def drives(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drives")
     for seed in (1, 2, 3):
-        drive = SyntheticDrive(seed, duration_s=24, size=(160, 90), rate_hz=5)
+        drive = SyntheticDrive(seed, duration_s=24, size=(160, 90), rate_hz=5, pedestrians=False)
         write_synthetic(drive, folder / f"{seed:02d}")
     return folder
 
