@@ -26,7 +26,7 @@ from driver_gaze_ros.inference.backends.self_check import dummy_input, total_var
 from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.networks.catalog import WITHOUT_WEIGHTS, find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
-from driver_gaze_ros.networks.header import CLASSES, OWN_LABELS, Inputs, read_header
+from driver_gaze_ros.networks.header import CLASSES, OWN_LABELS, Inputs, is_onnx, read_header
 
 MODELS = ("glance", "scout_plus", "multi_branch_ra")
 _ARCHITECTURE_OF = {"scout_plus": "scout_plus", "multi_branch_ra": "sharpened"}
@@ -71,7 +71,7 @@ def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[s
         with TemporaryDirectory() as folder:
             checkpoint = _checkpoint_for(model, Path(folder))
             segmenter = _offline_segmenter(read_header(checkpoint).inputs, Path(folder))
-            for each_device in devices:
+            for each_device in ["cpu"] if is_onnx(checkpoint) else devices:
                 predictors = _predictors(checkpoint, each_device, segmenter)
                 timed = [_TimedPredictor(predictor, images) for predictor in predictors]
                 # Interleaved, so that a drift in the machine's speed affects all alike.
@@ -122,8 +122,11 @@ def _offline_segmenter(inputs: Inputs, folder: Path) -> str:
 
 
 def _predictors(checkpoint: Path, device: str, segmenter: str) -> Iterator[Predictor]:
-    """One for each backend that suits the model and the device, eager first."""
+    """One for each backend that suits the model and the device, eager first if it does."""
     load = partial(Predictor, checkpoint, device=device, segmenter=segmenter)
+    if is_onnx(checkpoint):
+        yield load(backend="onnx")
+        return
     yield load(backend="eager")
     suits = {
         "tensorrt": has_tensorrt(),
@@ -140,6 +143,7 @@ def _predictors(checkpoint: Path, device: str, segmenter: str) -> Iterator[Predi
 def _rows(model: str, timed: Sequence[_TimedPredictor]) -> Iterator[dict[str, Any]]:
     sample = dummy_input(timed[0].predictor.inputs, _SEED)
     densities = [each.predictor.backend(sample)["density"] for each in timed]
+    has_eager = timed[0].predictor.backend.name == "eager"
     for each, density in zip(timed, densities, strict=True):
         backend, ms = each.predictor.backend, median(each.times_ms)
         yield {
@@ -149,8 +153,8 @@ def _rows(model: str, timed: Sequence[_TimedPredictor]) -> Iterator[dict[str, An
             "device": backend.device,
             "threads": backend.threads,
             "ms": ms,
-            "times_eager": median(timed[0].times_ms) / ms,
-            "off_eager": total_variation(density, densities[0]),
+            "times_eager": median(timed[0].times_ms) / ms if has_eager else None,
+            "off_eager": total_variation(density, densities[0]) if has_eager else None,
         }
 
 

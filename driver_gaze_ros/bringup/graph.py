@@ -24,7 +24,7 @@ RESTART_DELAY_S = 1.0
 
 # An argument left empty takes its value from the params_file, or else the default named here.
 ARGUMENTS = {
-    "model": "A model's name or a checkpoint's path (glance).",
+    "model": "A model's name, a checkpoint or an .onnx file (glance).",
     "map": "A built map, .osm, .osm.pbf or .graphml (none: motion only).",
     "image_topic": "Image, or CompressedImage if it ends in /compressed (camera/image_raw).",
     "fix_topic": "NavSatFix (gps/fix).",

@@ -29,7 +29,7 @@ Force = Annotated[
     bool, typer.Option("--force", help="Replace this command's earlier output, but never an input.")
 ]
 OptionalMap = Annotated[Path | None, typer.Option("--map", help=MAP_HELP)]
-Model = Annotated[str, typer.Option(help="A model's name, or a checkpoint's path.")]
+Model = Annotated[str, typer.Option(help="A model's name, a checkpoint or an .onnx file.")]
 Track = Annotated[Path | None, typer.Option(help="GPS fixes for a video or images: CSV or GPX.")]
 TrackOffset = Annotated[
     float | None,

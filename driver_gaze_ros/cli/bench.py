@@ -102,4 +102,4 @@ def _table(title: str, rows: Iterable[dict[str, Any]]) -> Table:
 def _cell(value: object) -> Text:
     if isinstance(value, float):
         value = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
-    return Text(str(value))
+    return Text("" if value is None else str(value))

@@ -12,7 +12,9 @@ from driver_gaze_ros.cli.train import require_train_extra
 @app.command()
 def label(
     frames: Annotated[Path, typer.Argument(help="A folder of images, with any sub-folders.")],
-    model: Annotated[str, typer.Option(help="A scene expert's name or checkpoint.")],
+    model: Annotated[
+        str, typer.Option(help="A scene expert's name or checkpoint, or an .onnx file.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
     multiply_by: Annotated[
         Path | None,

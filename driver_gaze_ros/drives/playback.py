@@ -58,7 +58,8 @@ class Playback:
                 prediction = self.predictor.run(state)
                 next_predicted = index + self._every
             monitor_state = self._judge(state, prediction, arrival_s)
-            self.fault_counts.update(state.faults + (monitor_state.faults if monitor_state else ()))
+            faults = (prediction or state).faults
+            self.fault_counts.update(faults + (monitor_state.faults if monitor_state else ()))
             yield PlayedFrame(index, state, prediction, monitor_state)
 
     def warnings(self) -> list[str]:

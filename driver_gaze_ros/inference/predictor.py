@@ -26,6 +26,7 @@ from driver_gaze_ros.core.limits import check_image_size
 from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.inference.backends import Outputs, load_backend
+from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.inference.camera_health import blind_density
 from driver_gaze_ros.inference.objects import attend_to_objects, decode_detections
 from driver_gaze_ros.inference.points import find_glimpses, find_peaks
@@ -35,6 +36,8 @@ from driver_gaze_ros.networks.header import read_header
 
 if TYPE_CHECKING:
     from driver_gaze_ros.streets.road_map import RoadMap
+
+FLAT_MAP = Fault("flat_map", "The model's map is flat: it favours no part of the frame.")
 
 _TO_RGB = {(): cv2.COLOR_GRAY2RGB, (1,): cv2.COLOR_GRAY2RGB}
 _TO_RGB |= {(3,): cv2.COLOR_BGR2RGB, (4,): cv2.COLOR_BGRA2RGB}
@@ -156,11 +159,15 @@ class Predictor:
         return self.preprocessor.add_frame(frame, arrival_s)
 
     def run(self, state: FrameState) -> Prediction:
-        outputs = self.backend(state.sample())
         straight_ahead = self.preprocessor.straight_ahead
         ahead = straight_ahead.angles(state.camera)
-        if state.blind:  # so the network's outputs mean nothing, and only their grid is kept
-            outputs = {"density": blind_density(state.camera, ahead, outputs["density"].shape)}
+        faults = state.faults
+        if state.blind:  # so the network's outputs would mean nothing, or be NaN
+            outputs = {"density": blind_density(state.camera, ahead, self._grid)}
+        else:
+            outputs = self.backend(state.sample())
+            if np.ptp(outputs["density"]) == 0:
+                faults = (FLAT_MAP, *faults)
         if state.context and "scene" in outputs:
             straight_ahead.learn(outputs["scene"], state.camera, state.context)
         objects: tuple[DetectedObject, ...] = ()
@@ -169,7 +176,7 @@ class Predictor:
             outputs["density"], objects = attend_to_objects(
                 outputs["density"], detections, state.camera, ahead, state.context
             )
-        return Prediction(state.frame, state.camera, state.context, outputs, state.faults, objects)
+        return Prediction(state.frame, state.camera, state.context, outputs, faults, objects)
 
     def reset(self, map: "str | PathLike[str] | RoadMap | None" = None) -> None:
         """Begin another drive, on this map or else on the same one."""
@@ -178,6 +185,11 @@ class Predictor:
     def close(self) -> None:
         """Release the model, and with it any GPU memory."""
         self.backend.close()
+
+    @cached_property
+    def _grid(self) -> tuple[int, ...]:
+        """The rows and columns of the model's density."""
+        return self.backend(dummy_input(self.inputs))["density"].shape
 
 
 def _load_map(source: "str | PathLike[str] | RoadMap | None") -> "RoadMap | None":

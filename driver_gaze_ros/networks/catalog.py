@@ -69,7 +69,7 @@ def _find_checkpoint(model: str) -> Path:
     path = Path(model).expanduser()
     if not path.is_file():
         raise ModelError(
-            f"'{model}' is neither a model's name nor a checkpoint file. "
+            f"'{model}' is neither a model's name nor a checkpoint or ONNX file. "
             f"{did_you_mean(model, (*SHIPPED, *WITHOUT_WEIGHTS))}"
         )
     return path.resolve()
@@ -122,7 +122,7 @@ def without_frames(checkpoint: Path) -> Path:
         return checkpoint
     if header.architecture != "glance":
         raise ModelError(
-            f"{header.architecture} needs camera frames, and the drive has none. "
+            f"{checkpoint.name} needs camera frames, and the drive has none. "
             "Use a bag with video, or glance, mean_prior or a map-only model."
         )
     inputs = replace(header.inputs, frame_size=None)

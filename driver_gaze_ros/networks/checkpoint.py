@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save
 from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.glance.network import ARCHITECTURES as GLANCE_ARCHITECTURES
-from driver_gaze_ros.networks.header import Header, read_header
+from driver_gaze_ros.networks.header import Header, is_onnx, read_header
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
@@ -40,6 +40,10 @@ def serialise(network: Network, notes: dict[str, Any]) -> bytes:
 
 def load_checkpoint(path: Path) -> Network:
     """Rebuild a network in eval mode, with every weight from the file. Downloads nothing."""
+    if is_onnx(path):
+        raise ModelError(
+            f"{path} is an ONNX file, and this needs a checkpoint of a PyTorch network."
+        )
     header = read_header(path)
     name = header.architecture
     if name not in _STORED:
@@ -68,13 +72,14 @@ def save_sharpened(base: Path, attention: Path, target: Path, sigma: float, floo
             f"{attention} holds {attention_header.architecture}, not reinforced_attention. "
             "Train that with config/reinforced_attention.yaml."
         )
+    base_weights = load_checkpoint(base).state_dict()
     try:
         network = Sharpened(
             base_header.architecture, base_header.settings, attention_header.settings, sigma, floor
         )
     except ValueError as error:
         raise ModelError(f"{base} and {attention} cannot be joined: {error}.") from error
-    network.base.load_state_dict(load_checkpoint(base).state_dict())
+    network.base.load_state_dict(base_weights)
     network.attention.load_state_dict(load_checkpoint(attention).state_dict())
     notes = {"base": base_header.notes, "attention": attention_header.notes}
     # What `evaluate` warns of, if it holds for either part.

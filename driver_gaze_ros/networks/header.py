@@ -1,12 +1,14 @@
 """The header of a checkpoint: which network it holds and what that network consumes.
 
 A checkpoint is one safetensors file with this header, as JSON, in its metadata. Reading it
-does not import torch, so the launch and a node with a cached ONNX model start quickly.
+does not import torch, so the launch and a node with a cached ONNX model start quickly. A user's
+ONNX file has no such header, and is given one from its input and its metadata.
 """
 
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from driver_gaze_ros.core.limits import MAX_IMAGE_SIDE
 from driver_gaze_ros.core.outputs import staged
 
 FORMAT_VERSION = 1
+ONNX = "onnx"  # as an architecture: a user's own ONNX file
 _METADATA_KEY = "driver_gaze_ros"
 
 MOTION_STEPS = 17
@@ -133,13 +136,20 @@ class Header:
         return {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
 
 
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
 def read_header(path: Path) -> Header:
+    if is_onnx(path):
+        return _onnx_header(path, path.stat().st_ctime_ns)
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
     except (SafetensorError, OSError) as error:
         raise ModelError(
-            f"{path} is not a whole safetensors file ({error}). Copy or train it again."
+            f"{path} is not a whole safetensors file ({error}). Copy or train it again. If it is "
+            "a model of your own, export it to ONNX, under a name that ends in .onnx."
         ) from error
     if _METADATA_KEY not in metadata:
         raise ModelError(
@@ -158,6 +168,16 @@ def read_header(path: Path) -> Header:
         raise ModelError(
             f"{path} has a malformed header ({error!r}). Copy or train it again."
         ) from error
+
+
+@lru_cache
+def _onnx_header(path: Path, changed_ns: int) -> Header:
+    """Cached until the file changes, since it is loaded and run once."""
+    from driver_gaze_ros.networks.onnx_model import OnnxModel  # which imports ONNX Runtime
+
+    model = OnnxModel(path)
+    model.try_out()
+    return Header(ONNX, {}, Inputs(model.size, model.clip_length, model.clip_rate_hz), model.notes)
 
 
 def _parse_header(stored: dict[str, Any]) -> Header:

@@ -12,7 +12,7 @@ from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.workers import LatestOnlyWorker
 from driver_gaze_ros.inference.backends.backend import BackendError
 from driver_gaze_ros.inference.points import GLIMPSE_COLUMNS
-from driver_gaze_ros.inference.predictor import Prediction, Predictor
+from driver_gaze_ros.inference.predictor import FLAT_MAP, Prediction, Predictor
 from driver_gaze_ros.inference.preprocessor import FrameState
 from driver_gaze_ros.messages import names
 from driver_gaze_ros.messages.conversions import (
@@ -125,7 +125,7 @@ class GazeNode(LifecycleNode):
         except BackendError as error:
             self.model_error = str(error)
             return
-        self.model_error = ""
+        self.model_error = FLAT_MAP.message if FLAT_MAP in prediction.faults else ""
         self.publish(job.header, prediction)
         self.latency.add(job.received_s)
 

@@ -52,7 +52,7 @@ class MapSettings:
 
 @dataclass(frozen=True)
 class GazeSettings:
-    model: str = _parameter("glance", "A model's name, or a checkpoint's path.")
+    model: str = _parameter("glance", "A model's name, a checkpoint or an .onnx file.")
     segmenter: str = _parameter(
         "",
         "Multi-branch's segmentation model: a Hugging Face id or folder. Empty: the checkpoint's.",

@@ -137,7 +137,8 @@ class _Recorder:
         if played.prediction:
             self._set_density(played.prediction.density)
         time_s = self._clock.read(frame.stamp_s, by_arrival=STUCK_STAMPS in state.faults)
-        self._fault_counts.update(fault.name for fault in state.faults + monitor.faults)
+        faults = (played.prediction or state).faults + monitor.faults
+        self._fault_counts.update(fault.name for fault in faults)
 
         self._recent_gaze.add(monitor.gaze)
         snapshot = partial(take_snapshot, frame, self._density, state.camera, self._recent_gaze)

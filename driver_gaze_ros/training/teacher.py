@@ -20,11 +20,14 @@ import torch
 from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.core.errors import InputError, ModelError
 from driver_gaze_ros.core.files import cache_dir
-from driver_gaze_ros.core.frame import downsample
+from driver_gaze_ros.core.frame import Frame, downsample
 from driver_gaze_ros.drives.frame_folder import Still, find_images, find_maps, read_map
+from driver_gaze_ros.inference.backends import load_backend
+from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.checkpoint import load_checkpoint
 from driver_gaze_ros.networks.glance.scene import Dinov2, GlanceScene
+from driver_gaze_ros.networks.header import is_onnx, read_header
 from driver_gaze_ros.training.samples import Draw, Sample, Samples
 from driver_gaze_ros.training.stills import StillSamples
 
@@ -135,6 +138,15 @@ def label_frames(
 
 @torch.inference_mode()
 def _predictions(checkpoint: Path, stills: Iterable[Still]) -> Iterator[tuple[Still, Floats]]:
+    if is_onnx(checkpoint):
+        backend, preprocessor = (
+            load_backend(checkpoint),
+            Preprocessor(read_header(checkpoint).inputs),
+        )
+        for still in stills:
+            state = preprocessor.single_frame(Frame(0, still.read_bgr(), cv2.COLOR_BGR2RGB))
+            yield still, backend(state.sample())["density"]
+        return
     network = load_checkpoint(checkpoint)
     if not isinstance(network, GlanceScene):
         raise ModelError(f"{checkpoint} is not a scene expert. Train one as glance_scene.")

@@ -14,7 +14,7 @@ from driver_gaze_ros.core.errors import DriverGazeError, ModelError, SettingErro
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.networks.catalog import needs_dinov2
-from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.networks.header import is_onnx, read_header
 
 BACKENDS = ("auto", *KINDS)
 _AUTO_ORDER = {"cpu": ("onnx", "eager"), "cuda": ("tensorrt", "cuda", "eager")}
@@ -33,11 +33,14 @@ def load_backend(
 ) -> Backend:
     """Load a checkpoint, compiling it first if the engine cache lacks it or `rebuild` is set.
 
-    With `threads` at 0, a clip model or DINOv2 uses the CPU's cores, and a lighter model uses one.
+    With `threads` at 0, a clip model, DINOv2 or an ONNX file uses the CPU's cores, and a lighter
+    model uses one.
     """
     threads = threads or _threads_for(checkpoint)
     if backend not in BACKENDS:
         raise SettingError(f"There is no backend '{backend}'. {did_you_mean(backend, BACKENDS)}")
+    if is_onnx(checkpoint):
+        return _load_onnx_file(checkpoint, backend, device, threads)
     device = _resolve_device(device, required="any" if backend == "auto" else KINDS[backend].device)
     if backend == "tensorrt" and not has_tensorrt():
         raise BackendError(
@@ -118,7 +121,18 @@ def _resolve_device(requested: str, required: str) -> str:
 def _threads_for(checkpoint: Path) -> int:
     header = read_header(checkpoint)
     heavy = header.inputs.video or header.inputs.clip_length > 1 or needs_dinov2(header.settings)
-    return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy else 1
+    return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy or is_onnx(checkpoint) else 1
+
+
+def _load_onnx_file(path: Path, backend: str, device: str, threads: int) -> Backend:
+    if backend not in ("auto", "onnx") or device not in ("auto", "cpu"):
+        raise SettingError(
+            f"{path.name} is an ONNX file, which runs on the onnx backend and the CPU. Set the "
+            "backend and the device to auto."
+        )
+    from driver_gaze_ros.inference.backends.onnx_runtime import load_onnx_file
+
+    return load_onnx_file(path, threads)
 
 
 def _load(checkpoint: Path, name: str, device: str, threads: int, rebuild: bool) -> Backend:

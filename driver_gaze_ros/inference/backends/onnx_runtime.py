@@ -9,9 +9,10 @@ import numpy as np
 import onnxruntime
 
 from driver_gaze_ros.core.errors import ModelError
-from driver_gaze_ros.inference.backends.backend import Run, Sample
+from driver_gaze_ros.inference.backends.backend import Backend, BackendError, Outputs, Run, Sample
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.inference.backends.self_check import dummy_input
+from driver_gaze_ros.networks.onnx_model import OnnxModel, cpu_session
 
 if TYPE_CHECKING:
     from onnx import GraphProto
@@ -21,8 +22,6 @@ _CHECK_SEEDS = range(1, 5)  # of the samples that check int8; not the self-check
 
 MIN_CC = 0.99
 _MIN_PRODUCTS = 10_000_000  # in a layer: with fewer, int8 only costs accuracy
-
-onnxruntime.disable_telemetry_events()
 
 
 def cache_key(device: str) -> tuple[str, ...]:
@@ -54,15 +53,24 @@ def build(engine: EngineCache, folder: Path) -> str:
 
 
 def load(engine: EngineCache, threads: int) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Threads that went on spinning between frames would take a core from the other nodes.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(
-        engine.folder / _MODEL, options, providers=["CPUExecutionProvider"]
-    )
+    session = cpu_session(engine.folder / _MODEL, threads)
     names = [output.name for output in session.get_outputs()]
     return lambda batch: dict(zip(names, session.run(names, batch), strict=True))
+
+
+def load_onnx_file(path: Path, threads: int) -> Backend:
+    """A user's own model. It runs as it is, so there is nothing to compile or to compare with."""
+    model = OnnxModel(path, threads)
+
+    def run(batch: Sample) -> Outputs:
+        try:
+            values = model(batch["clip"])
+        except ModelError as error:  # one frame's failure, which the gaze node outlives
+            raise BackendError(str(error)) from error
+        values = values / values.max() if values.any() else np.ones_like(values)
+        return {"density": values[None] / values.sum()}
+
+    return Backend("onnx", "cpu", threads, run, "fp16" if model.dtype == "float16" else "fp32")
 
 
 def quantise(path: Path, batches: Iterable[Sample]) -> bool:
