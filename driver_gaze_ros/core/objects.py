@@ -1,6 +1,7 @@
 """Road users: the people and vehicles in a frame."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 CLASS_NAMES = ("person", "vehicle")
 PERSON, VEHICLE = 0, 1
@@ -25,3 +26,27 @@ class DetectedObject:
     score: float
     share: float
     in_path: bool
+
+
+class Detection(NamedTuple):
+    """One box from a user's own detector: its centre and size in the frame's pixels.
+
+    `class_id` is a name, such as `person` or `car`, or a COCO id. `id` is the detector's own, if it
+    tracks.
+    """
+
+    class_id: str | int
+    u: float
+    v: float
+    width: float
+    height: float
+    score: float = 1.0
+    id: str | int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class DetectionArray:
+    """All that a user's detector found in the frame with this stamp."""
+
+    stamp_s: float
+    detections: tuple[Detection, ...]

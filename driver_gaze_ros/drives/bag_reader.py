@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import zstandard
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from driver_gaze_ros.core.context import Fix
@@ -41,6 +41,24 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
 _MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
+# The fields of vision_msgs 4, as in Humble and later, so that reading a bag needs no such package.
+_VISION_MSGS = {
+    "Point2D": ("float64 x", "float64 y"),
+    "Pose2D": ("Point2D position", "float64 theta"),
+    "BoundingBox2D": ("Pose2D center", "float64 size_x", "float64 size_y"),
+    "ObjectHypothesis": ("string class_id", "float64 score"),
+    "ObjectHypothesisWithPose": (
+        "ObjectHypothesis hypothesis",
+        "geometry_msgs/PoseWithCovariance pose",
+    ),
+    "Detection2D": (
+        "std_msgs/Header header",
+        "ObjectHypothesisWithPose[] results",
+        "BoundingBox2D bbox",
+        "string id",
+    ),
+    "Detection2DArray": ("std_msgs/Header header", "Detection2D[] detections"),
+}
 
 
 def _to_labels(message: Any, stamp_s: float) -> Labels:
@@ -59,6 +77,7 @@ _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
     "fix": lambda message, stamp_s: sensors.to_fix(message, stamp_s) or Fix(stamp_s, nan, nan),
     "velocity": sensors.to_velocity,
     "gaze": sensors.to_gaze,
+    "detections": sensors.to_detections,
     "labels": _to_labels,
     "fixations": _to_fixations,
     "truth_map": lambda message, stamp_s: TruthMap(stamp_s, message.data),
@@ -69,7 +88,12 @@ _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
 @cache
 def typestore() -> Typestore:
     """The messages that we use have the same layout in every ROS 2 release."""
-    return get_typestore(Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    definitions = {}
+    for name, fields in _VISION_MSGS.items():
+        definitions |= get_types_from_msg("\n".join(fields), f"vision_msgs/msg/{name}")
+    store.register(definitions)
+    return store
 
 
 class Bag:
@@ -111,6 +135,10 @@ class Bag:
             role: sum(counts[t] for t in self._recorded if _absolute(t.name) == name)
             for role, name in self.topics.items()
         }
+        if "detections" in self.topics and any(topic.is_ros1 for topic in self._recorded):
+            raise InputError(
+                "ROS 1's Detection2DArray has other fields, and is not read. Leave out its topic."
+            )
 
     @property
     def name(self) -> str:

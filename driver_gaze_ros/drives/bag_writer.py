@@ -14,6 +14,7 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.objects import Detection, DetectionArray
 from driver_gaze_ros.core.outputs import check_output, staged
 from driver_gaze_ros.drives.bag_reader import FORMAT_VERSION, NOTE_PREFIX, typestore
 from driver_gaze_ros.drives.drive import (
@@ -124,6 +125,9 @@ def _to_message(reading: Reading, stamp_s: float) -> tuple[str, Any]:
         case Gaze():
             point = _ros_message("geometry_msgs/Point", reading.u, reading.v, float(reading.code))
             return "gaze", _ros_message("geometry_msgs/PointStamped", header, point)
+        case DetectionArray():
+            boxes = [_detection(header, each) for each in reading.detections]
+            return "detections", _ros_message("vision_msgs/Detection2DArray", header, boxes)
         case Labels():
             pairs = [
                 _ros_message("diagnostic_msgs/KeyValue", *pair) for pair in reading.values.items()
@@ -157,6 +161,22 @@ def _imu(header: Any, reading: YawRate) -> Any:
         linear_acceleration=_vector(),
         linear_acceleration_covariance=not_measured,
     )
+
+
+def _detection(header: Any, detection: Detection) -> Any:
+    class_id, u, v, width, height, score, id = detection
+    origin = _ros_message("geometry_msgs/Point", 0.0, 0.0, 0.0)
+    unturned = _ros_message("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+    pose = _ros_message("geometry_msgs/Pose", origin, unturned)
+    result = _ros_message(
+        "vision_msgs/ObjectHypothesisWithPose",
+        _ros_message("vision_msgs/ObjectHypothesis", str(class_id), score),
+        _ros_message("geometry_msgs/PoseWithCovariance", pose, np.zeros(36)),
+    )
+    centre = _ros_message("vision_msgs/Pose2D", _ros_message("vision_msgs/Point2D", u, v), 0.0)
+    box = _ros_message("vision_msgs/BoundingBox2D", centre, width, height)
+    text_id = "" if id is None else str(id)
+    return _ros_message("vision_msgs/Detection2D", header, [result], box, text_id)
 
 
 def _jpeg(frame: Frame) -> tuple[str, np.ndarray]:

@@ -11,6 +11,7 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Floats, Pixels, Signal
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.objects import DetectionArray
 
 UNDATED_START_S = 1_000_000_000.0  # ROS reads a stamp of zero as "none"
 # Hidden files do not match: macOS leaves "._" copies on memory cards.
@@ -49,7 +50,8 @@ class ClassMap:
     png: Pixels
 
 
-Stamped = Frame | FrameInfo | Fix | Signal | Gaze | Labels | Fixations | TruthMap | ClassMap
+Annotation = Labels | Fixations | TruthMap | ClassMap
+Stamped = Frame | FrameInfo | Fix | Signal | Gaze | DetectionArray | Annotation
 Reading = Stamped | Camera
 Event = tuple[float, Reading]  # with the time at which it arrived
 

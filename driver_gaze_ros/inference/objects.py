@@ -4,6 +4,7 @@ That attention is a rule and not learned gaze: models of gaze look past a person
 lane. It is applied after the network, so it never disturbs the learning of straight ahead.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -15,6 +16,7 @@ from driver_gaze_ros.core.objects import CLASS_NAMES, PERSON, DetectedObject
 
 MIN_SCORES = np.array([0.35, 0.4])  # to be reported, by class
 MIN_HEIGHT = 0.1  # as a fraction of the frame's
+NO_ID = -1
 
 _CANDIDATE_SCORE = 0.2
 _MAX_CANDIDATES = 40
@@ -34,11 +36,26 @@ _FADE_HEIGHTS = (0.08, 0.11)
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """`classes` and `scores` (N), and `boxes` (N, 4): left, top, right and bottom as fractions."""
+    """`classes` and `scores` (N), and `boxes` (N, 4): left, top, right and bottom as fractions.
+
+    Once they are tracked they have `ids` (N), with `NO_ID` for those that are not to be reported.
+    """
 
     classes: np.ndarray
     scores: Floats
     boxes: Floats
+    ids: np.ndarray | None = None
+
+    def where(self, chosen: np.ndarray) -> "Detections":
+        """Those that a mask or an array of indices selects."""
+        ids = None if self.ids is None else self.ids[chosen]
+        return Detections(self.classes[chosen], self.scores[chosen], self.boxes[chosen], ids)
+
+
+def are_confident(detections: Detections) -> np.ndarray:
+    """Which of our own detections are certain and near enough to report."""
+    heights = detections.boxes[:, 3] - detections.boxes[:, 1]
+    return (detections.scores >= MIN_SCORES[detections.classes]) & (heights >= MIN_HEIGHT)
 
 
 def decode_detections(maps: Floats) -> Detections:
@@ -76,10 +93,13 @@ def attend_to_objects(
     camera: Camera,
     straight_ahead_rad: Floats,
     context: Context | None,
+    *,
+    move_attention: bool = True,
 ) -> tuple[Floats, tuple[DetectedObject, ...]]:
     """The density with attention moved to people in or near the path, and the objects to report.
 
-    `straight_ahead_rad` is the direction of travel, as `Camera.angles` gives directions.
+    `straight_ahead_rad` is the direction of travel, as `Camera.angles` gives directions. Without
+    `move_attention`, the density stays as it is.
     """
     classes, scores, boxes = detections.classes, detections.scores, detections.boxes
     if not len(boxes):
@@ -93,7 +113,7 @@ def attend_to_objects(
         * np.interp(heights, _FADE_HEIGHTS, (0, 1))
         * np.exp(-0.5 * (outside_m / _FALL_OFF_M) ** 2)
     )
-    if weights.max() > 1e-3:
+    if move_attention and weights.max() > 1e-3:
         moved = _PEOPLE_SHARE * weights.max()
         people = _upper_bodies(boxes, weights * heights, density.shape)  # the nearer, the more
         density = ((1 - moved) * density + moved * people).astype(density.dtype)
@@ -102,13 +122,30 @@ def attend_to_objects(
     centres_px = (boxes[:, :2] + boxes[:, 2:]) / 2 * camera.size - 0.5
     sizes_px = (boxes[:, 2:] - boxes[:, :2]) * camera.size
     values = np.column_stack([centres_px, sizes_px, scores, shares]).tolist()
-    reported = np.flatnonzero((scores >= MIN_SCORES[classes]) & (heights >= MIN_HEIGHT))
+    ids = detections.ids
+    if ids is None:
+        confident = are_confident(detections)
+        ids = np.where(confident, confident.cumsum(), NO_ID)
     objects = []
-    for index in reported:
+    for index in np.flatnonzero(ids != NO_ID):
         u, v, width, height, score, share = values[index]
         name, in_path = CLASS_NAMES[classes[index]], bool(outside_m[index] == 0)
-        objects.append(DetectedObject(int(index), name, u, v, width, height, score, share, in_path))
+        objects.append(
+            DetectedObject(int(ids[index]), name, u, v, width, height, score, share, in_path)
+        )
     return density, tuple(objects)
+
+
+def outlines_m(objects: Sequence[DetectedObject], camera: Camera) -> Floats:
+    """(N, 4, 3): each box's corners in the optical frame, clockwise from the top left, as far away
+    as a person or vehicle of the usual height would be."""
+    if not objects:
+        return np.empty((0, 4, 3))
+    boxes = np.array([[(each.u, each.v), (each.width, each.height)] for each in objects])
+    corners = boxes[:, :1] + boxes[:, 1:] / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+    rays = camera.rays(corners.reshape(-1, 2)).reshape(-1, 4, 3)
+    heights_m = _HEIGHTS_M[[CLASS_NAMES.index(each.class_name) for each in objects]]
+    return rays * (heights_m / np.linalg.norm(rays[:, 0] - rays[:, 3], axis=1))[:, None, None]
 
 
 def box_shares(density: Floats, boxes: Floats, frame_size: tuple[int, int]) -> Floats:

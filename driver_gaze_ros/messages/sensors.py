@@ -8,6 +8,7 @@ from typing import Any
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
+from driver_gaze_ros.core.objects import Detection, DetectionArray
 
 _NO_FIX = -1  # only this status: some drivers leave the default, -2, on good fixes
 _COVARIANCE_UNKNOWN = 0
@@ -104,6 +105,19 @@ def to_gaze(message: Any, stamp_s: float) -> Gaze:
     point = message.point
     code = round(point.z) if 0 <= point.z <= GazeCode.LOST else GazeCode.LOST
     return Gaze(stamp_s, point.x, point.y, code)
+
+
+def to_detections(message: Any, stamp_s: float) -> DetectionArray:
+    """From a Detection2DArray. Each box takes its likeliest class, and any rotation is ignored."""
+    detections = []
+    for each in message.detections:
+        if hypotheses := [result.hypothesis for result in each.results]:
+            best, box = max(hypotheses, key=lambda hypothesis: hypothesis.score), each.bbox
+            u, v = box.center.position.x, box.center.position.y
+            detections.append(
+                Detection(best.class_id, u, v, box.size_x, box.size_y, best.score, each.id)
+            )
+    return DetectionArray(stamp_s, tuple(detections))
 
 
 def to_camera(message: Any, image_topic: str = "") -> Camera | None:

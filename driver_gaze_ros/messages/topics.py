@@ -9,6 +9,7 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 TWIST = "geometry_msgs/msg/Twist"
 STAMPED_TWISTS = "geometry_msgs/msg/TwistStamped", "geometry_msgs/msg/TwistWithCovarianceStamped"
+DETECTIONS = "vision_msgs/msg/Detection2DArray"
 
 TYPES = {
     "image": (IMAGE, COMPRESSED_IMAGE),
@@ -17,6 +18,7 @@ TYPES = {
     "velocity": (*STAMPED_TWISTS, "nav_msgs/msg/Odometry", TWIST),
     "imu": ("sensor_msgs/msg/Imu",),
     "gaze": ("geometry_msgs/msg/PointStamped",),
+    "detections": (DETECTIONS,),
 }
 # Relative, so that a namespace applies.
 NAMES = {
@@ -26,6 +28,7 @@ NAMES = {
     "velocity": "gps/vel",
     "imu": "imu/data",
     "gaze": "driver/gaze",
+    "detections": "camera/detections",
 }
 # For training and evaluation. Being under driver_gaze/, none is ever taken for a sensor.
 ANNOTATIONS = {
@@ -34,7 +37,7 @@ ANNOTATIONS = {
     "truth_map": "driver_gaze/truth/map",
     "classes": "driver_gaze/truth/classes",
 }
-SELECTABLE_ROLES = ("image", "fix", "velocity", "imu", "gaze")
+SELECTABLE_ROLES = ("image", "fix", "velocity", "imu", "gaze", "detections")
 SIGNAL_ROLES = ("velocity", "imu")
 COMPRESSED = "/compressed"
 _COMMAND = re.compile(r"cmd|command|setpoint|desired|target|reference")
@@ -59,6 +62,7 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
 
     Predictions need no gaze, so several gaze topics are an error only if `chosen` has that role.
     Nor do they need a signal: only several twists from the GNSS receiver itself are an error.
+    Detections may be of another camera, or of signs, so they are used only when chosen.
     """
     found: dict[str, str] = {}
     for role in SELECTABLE_ROLES:
@@ -68,6 +72,8 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
             if topics.get(found[role]) not in TYPES[role]:
                 available = ", ".join(names) or "none"
                 raise InputError(f"The bag has no {role} topic {topic}. It has: {available}.")
+            continue
+        if role == "detections":
             continue
         if role in SIGNAL_ROLES:
             names = _likeliest_signals(role, names, topics, found["fix"]) if "fix" in found else []

@@ -123,6 +123,7 @@ class PlayerSettings:
     velocity_topic: str = _parameter("", "The bag's velocity topic, if it has several.")
     imu_topic: str = _parameter("", "The bag's Imu topic, if it has several.")
     gaze_topic: str = _parameter("", "The bag's measured gaze topic, if it has several.")
+    detections_topic: str = _parameter("", "The bag's Detection2DArray topic. Empty: none.")
 
     @property
     def chosen_topics(self) -> dict[str, str]:
