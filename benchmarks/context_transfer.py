@@ -30,7 +30,7 @@ DATA = Path(os.environ["DRIVER_GAZE_DATA"])
 RATE_HZ, FORESIGHT_S = 5, 2
 
 
-def reckoned(sheet: Path) -> pd.DataFrame:
+def dead_reckoned(sheet: Path) -> pd.DataFrame:
     """A BDD-A clip's track from its speed and course: its longitudes are rounded to 9 m."""
     rows = pd.read_excel(sheet, engine="calamine").dropna(subset=["speed", "course", "lat", "lon"])
     path_m = np.cumsum(rows.speed.to_numpy() * np.exp(1j * np.radians(rows.course.to_numpy()))) / 29
@@ -46,7 +46,7 @@ def places() -> dict[str, tuple[Path, list[list[Fix]]]]:
     modena = (
         pd.read_csv(log, sep="\t", header=None)[[0, 3, 4]].dropna() / [25, 1, 1] for log in logs
     )
-    clips = map(reckoned, sorted(DATA.glob("bdda/annotations/*/*.xlsx")))
+    clips = map(dead_reckoned, sorted(DATA.glob("bdda/annotations/*/*.xlsx")))
 
     def tracks(tables):
         return [[Fix(*row) for row in table.to_numpy().tolist()] for table in tables]

@@ -47,7 +47,7 @@ class Gaze:
 
 
 def on_scene(gaze: Gaze) -> bool:
-    """Whether a sample counts as truth."""
+    """Whether a sample counts as ground truth."""
     return gaze.code <= GazeCode.MIRROR and bool(np.isfinite(gaze.u + gaze.v))
 
 

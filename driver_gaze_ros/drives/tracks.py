@@ -53,11 +53,11 @@ _TIME_UNITS = {
     **{"sec": "s", "seconds": "s", "msec": "ms", "millis": "ms", "milliseconds": "ms"},
     **{"usec": "us", "microseconds": "us", "nanoseconds": "ns"},
 }
-_QUALIFIERS = {*_TIME_UNITS, "deg", "degrees", "dd", "gps", "unix", "iso", "utc", "field"}
+_QUALIFIERS = {*_TIME_UNITS, "deg", "degree", "degrees", "dd", "gps", "unix", "iso", "utc", "field"}
 _HEMISPHERE_NAMES = {"lat": "lat|^ns|north|hemi", "lon": "lon|lng|^ew|east|hemi"}
 _BARE_HEMISPHERE_NAMES = {"lat": "ns", "lon": "ew"}
 _HEMISPHERES = {"lat": ("N", "NORTH", "S", "SOUTH"), "lon": ("E", "EAST", "W", "WEST")}
-_NO_POSITION = ("nan", "n/a", "na", "null", "none")
+_NO_POSITION = ("nan", "n/a", "na", "null", "none", "-", "--")
 _TIME_OF_DAY = re.compile(r"\d\d?:")
 _DATE_TIME = re.compile(
     r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T\s]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)"
@@ -349,6 +349,8 @@ def _bare_name(cell: str) -> str:
     words = _words(cell)
     if words[-1:] in (["s"], ["ns"]) and words[0].startswith("lat"):  # lat_ns is a hemisphere
         return "".join(words)
+    if len(words) > 1 and words[-1] in ("n", "north", "e", "east"):  # as in "lat (°N)"
+        words = words[:-1]
     name = "".join(word for word in words if word not in _QUALIFIERS)
     return name or next((word for word in words if word in _NAMES["time"]), "")
 

@@ -131,7 +131,7 @@ def _provenance(
     }
     if len(by_truth) > 1:
         examples = ", ".join(f"{name} has {truth}" for truth, name in by_truth.items())
-        raise InputError(f"The bags mix sources of truth ({examples}). Convert them alike.")
+        raise InputError(f"The bags mix sources of ground truth ({examples}). Convert them alike.")
 
     def noted(key: str) -> list[str]:
         return sorted({part.notes[key] for part in training_parts if key in part.notes})

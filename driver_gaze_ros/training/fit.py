@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +100,23 @@ def cross_validate(recipe: Recipe, *, resume: bool = False, force: bool = False)
         raise SettingError(
             "Early stopping would choose an epoch on the fold being scored. Pass fit.patience=null."
         )
-    results = []
-    for fold in range(recipe.data.folds):
-        changes = {
-            "data": recipe.data.model_copy(update={"fold": fold}),
-            "output": recipe.output / f"fold_{fold}",
-        }
-        results.append(fit(recipe.model_copy(update=changes), resume=resume, force=force))
+    folds = [_with_fold(recipe, fold) for fold in range(recipe.data.folds)]
+    numbers = takewhile(lambda n: (recipe.output / f"fold_{n}").is_dir(), count(len(folds)))
+    surplus = [_with_fold(recipe, fold) for fold in numbers]  # from an earlier run with more
+    for each in folds + surplus:
+        resuming = resume and each in folds and (each.output / _STATE).is_dir()
+        _check_output(each, resume=resume, force=force or resuming)
+    results = [fit(each, resume=resume, force=force) for each in folds]
+    if force and is_first_process():
+        for each in surplus:
+            _clear_output(each.output)
+            (each.output / MODEL_FILE).unlink(missing_ok=True)
     return results
+
+
+def _with_fold(recipe: Recipe, fold: int) -> Recipe:
+    data = recipe.data.model_copy(update={"fold": fold})
+    return recipe.model_copy(update={"data": data, "output": recipe.output / f"fold_{fold}"})
 
 
 def pooled(results: Sequence[Result]) -> dict[str, float]:

@@ -34,6 +34,7 @@ def read(tmp_path_factory):
         "time,lat,lon\r0.5,48.25,-11.5\r",
         "time,lat,lon\ns,deg,deg\n0.5,48.25,-11.5",
         "time,lat,lon,note\n0.5,48.25,-11.5,one\u2028line",
+        "time,Lat (°N),lon (degrees_east)\n0.5,48.25,-11.5",
         "time;lat;lon\n0,5;48,25;-11,5",
         'time,lat,lon\n"0,5","48,25","−11,5"',
         "lng\tspeed\tLatitude\tTimestamp\n-11.5\t\t48.25\t0.5\t\n",
@@ -69,6 +70,7 @@ def test_date_and_time_in_two_columns(read):
 
 def test_nan_is_passed_on_as_a_gnss_receiver_would(read):
     assert math.isnan(read("time,lat,lon\n0,NaN,n/a")[0].lon)
+    assert math.isnan(read("time,lat,lon\n0,-,-")[0].lon)
     assert math.isnan(read("time,lat,N/S,lon,E/W\n0,NaN,S,2,W")[0].lat)
 
 

@@ -124,6 +124,21 @@ def test_cross_validation_scores_every_image_once(recipe_file, tmp_path):
     assert ["all", f"{mean:.3f}"] in [line.split()[:2] for line in result.output.splitlines()]
 
 
+def test_cross_validation_checks_every_fold_first_and_leaves_one_runs_models(recipe_file, tmp_path):
+    three, two = (load_recipe(recipe_file, ["fit.epochs=1", f"data.folds={n}"]) for n in (3, 2))
+    users = tmp_path / "run/fold_2/model.safetensors"
+    users.parent.mkdir(parents=True)
+    users.write_text("mine")
+    with pytest.raises(OutputError, match="in the way"):
+        cross_validate(three, force=True)
+    assert not (tmp_path / "run/fold_0").exists()
+
+    users.unlink()
+    cross_validate(three)
+    kept = [result.checkpoint for result in cross_validate(two, force=True)]
+    assert sorted(tmp_path.glob("run/*/model.safetensors")) == kept
+
+
 def test_cross_validation_never_picks_an_epoch_on_its_fold(recipe_file):
     with pytest.raises(SettingError, match="fold being scored"):
         cross_validate(load_recipe(recipe_file, ["fit.patience=2"]))

@@ -1,4 +1,4 @@
-"""The shipped recipes, shrunk, from a generated drive to a sharpened model and its scores."""
+"""The shipped recipes, reduced, from a generated drive to a sharpened model and its scores."""
 
 import json
 

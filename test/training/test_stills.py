@@ -75,8 +75,8 @@ def test_extra_folders_only_train(spots, boxed):
 
 def test_a_sample_is_the_served_frame_unless_a_seed_varies_it(spots):
     samples = source(spots, augmented_share=1).split(INPUTS).training
-    served = downsample(read_example(read_frame_folder(spots)[3]).image, INPUTS.frame_size)
-    assert np.array_equal(samples[3, None]["clip"], served[None])
+    live = downsample(read_example(read_frame_folder(spots)[3]).image, INPUTS.frame_size)
+    assert np.array_equal(samples[3, None]["clip"], live[None])
     assert np.array_equal(samples[3, 7]["clip"], samples[3, 7]["clip"])
     varied = [samples[3, seed] for seed in range(50)]
     assert len({sample["clip"].tobytes() for sample in varied}) == 50

@@ -176,14 +176,14 @@ def read_messages(
     def file_by_file(topics: Collection[str]) -> Iterator[Message]:
         return chain.from_iterable(file.messages(topics, warn) for file in files)
 
-    def wanted(file: BagFile) -> set[str]:
+    def selected(file: BagFile) -> set[str]:
         return {topic.name for topic in file.index.counts if topic.name in names}
 
     # Parts that go back in time with the same topics are a clock that restarted, and stay in order.
     split_by_topic = any(
         later.index.start_ns < earlier.index.end_ns - _JITTER_NS
-        and wanted(later) != wanted(earlier)
-        for earlier, later in pairwise(filter(wanted, files))
+        and selected(later) != selected(earlier)
+        for earlier, later in pairwise(filter(selected, files))
     )
     if split_by_topic:
         return iter(merge(*(file_by_file([name]) for name in sorted(names)), key=_TIME))

@@ -22,8 +22,8 @@ def index(path: Path) -> Index:
 
 def read(path: Path, names: Collection[str]) -> Iterator[Message]:
     with Reader(path) as reader:
-        wanted = [connection for connection in reader.connections if connection.topic in names]
-        for connection, time_ns, data in reader.messages(wanted):
+        selected = [connection for connection in reader.connections if connection.topic in names]
+        for connection, time_ns, data in reader.messages(selected):
             yield Message(Topic(connection.topic, connection.msgtype, True), time_ns, data)
 
 

@@ -33,12 +33,12 @@ def index(path: Path) -> Index:
 def read(path: Path, names: Collection[str]) -> Iterator[Message]:
     with closing(_connect(path)) as database:
         topics = _topics(database)
-        wanted = [number for number, topic in topics.items() if topic.name in names]
+        selected = [number for number, topic in topics.items() if topic.name in names]
         query = (
             "SELECT topic_id, timestamp, data FROM messages "
-            f"WHERE topic_id IN ({','.join('?' * len(wanted))}) ORDER BY timestamp"
+            f"WHERE topic_id IN ({','.join('?' * len(selected))}) ORDER BY timestamp"
         )
-        for number, time_ns, data in database.execute(query, wanted):
+        for number, time_ns, data in database.execute(query, selected):
             yield Message(topics[number], time_ns, data)
 
 
