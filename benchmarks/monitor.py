@@ -48,11 +48,13 @@ def frames(events):
             gaze = []
 
 
-def play(run, predicted, power, threshold):
+def play(run, predicted, contexts, power, threshold):
     monitor, tally = Monitor(threshold), Tally()
     for stamp_s, gaze, labels in run:
         for sample in gaze:
             monitor.add_gaze(sample)
+        if context := contexts.get(stamp_s):
+            monitor.add_speed(context.stamp_s, context.speed_mps)
         if stamp_s in predicted:
             density, camera = predicted[stamp_s]
             density = density.astype(float) ** power
@@ -112,12 +114,16 @@ def main():
         for name, predictor in predictors.items():
             predictor.reset()
             playback = Playback(replace(drive, events=iter(events)), predictor, EVERY)
-            predictions = (frame.prediction for frame in playback if frame.prediction)
+            played = list(playback)
+            predictions = (frame.prediction for frame in played if frame.prediction)
             predicted[name] = {each.stamp_s: (each.density, each.camera) for each in predictions}
         run = list(frames(events))
+        contexts = {frame.state.frame.stamp_s: frame.state.context for frame in played}
         spans.append(span_cues(run, predicted["glance"]))
         for name, power in DENSITIES:
-            tallies[name, power].append(play(run, predicted[name], power, arguments.threshold))
+            tallies[name, power].append(
+                play(run, predicted[name], contexts, power, arguments.threshold)
+            )
 
     fitted = dict(zip(WEIGHTS, logistic_weights(np.vstack(spans)).round(2).tolist(), strict=True))
     print(f"Fitted weights: {fitted}. Shipped: {WEIGHTS}.")

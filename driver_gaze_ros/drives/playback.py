@@ -87,9 +87,13 @@ class Playback:
     ) -> MonitorState | None:
         if self._monitor is None:
             return None
+        if state.context:
+            self._monitor.add_speed(state.context.stamp_s, state.context.speed_mps)
         if prediction is None:
             return self._monitor.advance(state.frame.stamp_s, arrival_s)
-        return self._monitor.update(prediction.stamp_s, prediction.density, state.camera, arrival_s)
+        return self._monitor.update(
+            prediction.stamp_s, prediction.density, state.camera, arrival_s, prediction.objects
+        )
 
 
 def frame_states(drive: Drive, preprocessor: Preprocessor) -> Iterator[FrameState]:

@@ -19,6 +19,7 @@ ATTENTION_POINTS = "driver_gaze/attention_points"
 ATTENTION_MARKERS = "driver_gaze/attention_markers"
 ATTENTIVENESS = "driver_gaze/attentiveness"
 ALARM_MARKERS = "driver_gaze/alarm_markers"
+SEEN_OBJECTS = "driver_gaze/seen_objects"
 DIAGNOSTICS = "/diagnostics"
 
 MAP_FRAME = "driver_gaze_map"  # east, north, up

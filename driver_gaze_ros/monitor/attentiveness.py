@@ -28,6 +28,7 @@ RECOVERY = 5.0  # seconds taken off that time for each second on the road
 MIRROR_RATE, CABIN_RATE = 0.5, 1.0
 ON_ROAD_DEG, OFF_ROAD_DEG = 15.0, 25.0  # from the nearest peak
 LOWEST_SCENE_DEG = -18.0  # below this is the dashboard, whatever the tracker calls it
+STANDING_MPS, MOVING_MPS = 1.5, 3.0  # between these, a look around starts to count as off the road
 
 
 def directions(camera: Camera, pixels: Floats) -> list[complex]:
@@ -136,14 +137,21 @@ class Attentiveness:
         self.off_road_s = min(max(self.off_road_s + rate * step_s, 0.0), LIMIT_S)
 
 
-def score_glance(glance: Glance) -> tuple[float, float]:
+def motion_factor(speed_mps: float | None) -> float:
+    """0 for a standing vehicle and 1 for a moving one, as one of unknown speed may be."""
+    if speed_mps is None:
+        return 1.0
+    return min(max((abs(speed_mps) - STANDING_MPS) / (MOVING_MPS - STANDING_MPS), 0.0), 1.0)
+
+
+def score_glance(glance: Glance, motion: float) -> tuple[float, float]:
     """The evidence for attention, in log odds, and how fast time off the road runs."""
     if not glance.dense and glance.from_usual.imag < LOWEST_SCENE_DEG:
         return 0.0, CABIN_RATE
     evidence = sum(WEIGHTS[name] * value for name, value in cues(glance).items())
     away = min(max((glance.miss_deg - ON_ROAD_DEG) / (OFF_ROAD_DEG - ON_ROAD_DEG), 0.0), 1.0)
     # A low look to the side is mostly a check of a side road, and may take longer.
-    return evidence, 0.0 if glance.dense else away * (1 + 0.6 * _raised(glance))
+    return evidence, 0.0 if glance.dense else motion * away * (1 + 0.6 * _raised(glance))
 
 
 def _raised(glance: Glance) -> float:

@@ -1,7 +1,8 @@
-"""From measured gaze and predicted densities to attentiveness and alarms."""
+"""From measured gaze, predictions and the speed to attentiveness and alarms."""
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, GazeUnitsCheck
-from driver_gaze_ros.core.timing import ERRATIC_STAMPS, ClockOffset, StampFilter
+from driver_gaze_ros.core.objects import DetectedObject
+from driver_gaze_ros.core.timing import ERRATIC_STAMPS, ClockOffset, StampedBuffer, StampFilter
+from driver_gaze_ros.inference.preprocessor import CONTEXT_MAX_AGE_S
 from driver_gaze_ros.monitor.attentiveness import (
     CABIN_RATE,
     MIRROR_RATE,
@@ -18,9 +21,11 @@ from driver_gaze_ros.monitor.attentiveness import (
     GazeCalibration,
     PredictedPeaks,
     directions,
+    motion_factor,
     score_glance,
 )
 from driver_gaze_ros.monitor.regions import MissedRegions
+from driver_gaze_ros.monitor.road_users import RoadUsers
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, Alarm, MonitorState
 
 THRESHOLD = 0.4  # any higher, and `mean_prior` nears one false alarm in five minutes
@@ -43,14 +48,18 @@ class Monitor:
     """Judges the driver at each frame, from nothing stamped after it.
 
     *Looking away* is raised when attentiveness falls below `threshold`, and ends `HYSTERESIS`
-    above it. Time runs on the eye tracker's clock, so a jump in the camera's cannot end an alarm.
+    above it, or when the vehicle stops. Time runs on the eye tracker's clock, so a jump in the
+    camera's cannot end an alarm.
+
     Each `arrival_s` is when a message was received. Without it, the clocks are taken to agree.
     """
 
     def __init__(self, threshold: float = THRESHOLD) -> None:
-        self._threshold = threshold
+        self.threshold = threshold
         self._frame_stamps, self._gaze_stamps = StampFilter(), StampFilter()
-        self._clock = _TrackerClock()
+        self._clock, self._gps_clock = _SensorClock(), _SensorClock()
+        self._speeds: StampedBuffer[float] = StampedBuffer(_MAX_GAZE_AGE_S + CONTEXT_MAX_AGE_S)
+        self._motion = 1.0
         self._queue: deque[Gaze] = deque(maxlen=_MAX_QUEUED)
         self._prediction: PredictedPeaks | None = None
         self._state = MonitorState(-math.inf)
@@ -70,41 +79,61 @@ class Monitor:
         while self._queue and self._queue[-1].stamp_s > stamp_s:
             self._queue.pop()  # the tracker's clock has stepped back
         self._queue.append(gaze if stamp_s == gaze.stamp_s else replace(gaze, stamp_s=stamp_s))
-        self._clock.add_gaze_stamp(stamp_s)
+        self._clock.add_sensor_stamp(stamp_s)
+
+    def add_speed(self, stamp_s: float, speed_mps: float) -> None:
+        """From the tracker, on the GNSS receiver's clock. Without it, the vehicle is moving."""
+        if math.isfinite(speed_mps):
+            self._speeds.add(stamp_s, speed_mps)
+            self._gps_clock.add_sensor_stamp(stamp_s)
 
     def update(
-        self, stamp_s: float, density: Floats, camera: Camera, arrival_s: float | None = None
+        self,
+        stamp_s: float,
+        density: Floats,
+        camera: Camera,
+        arrival_s: float | None = None,
+        objects: Sequence[DetectedObject] = (),
     ) -> MonitorState:
         """Judge the gaze up to this frame by its density (rows, columns), which sums to 1."""
-        now_s = self._tracker_time_s(stamp_s, arrival_s)
+        now_s = self._start_frame(stamp_s, arrival_s)
         if now_s is None:
             return self._state
         if self._prediction and self._prediction.camera.size != camera.size:
             self._units = GazeUnitsCheck()
         self._prediction = PredictedPeaks(density, camera) if 0 < density.sum() < math.inf else None
-        if self._prediction:
-            self._regions.track(now_s, self._prediction.peaks)
+        self._road_users.track(now_s, objects, camera)
+        if self._prediction:  # a person in the path has an alarm of their own
+            on_person = self._road_users.is_on_person_in_path
+            peaks = [
+                peak for peak in self._prediction.peaks if not on_person(peak.direction, now_s)
+            ]
+            self._regions.track(now_s, peaks)
         return self._judge(stamp_s, now_s)
 
     def advance(self, stamp_s: float, arrival_s: float | None = None) -> MonitorState:
-        """`update` for a frame that the model skipped: the last density stands in."""
-        now_s = self._tracker_time_s(stamp_s, arrival_s)
+        """`update` for a frame that the model skipped: the last prediction stands in."""
+        now_s = self._start_frame(stamp_s, arrival_s)
         return self._state if now_s is None else self._judge(stamp_s, now_s)
 
     def _restart(self) -> None:
         self._calibration, self._units = GazeCalibration(), GazeUnitsCheck()
         self._attentiveness, self._regions = Attentiveness(), MissedRegions()
+        self._road_users = RoadUsers()
         self._newest: Gaze | None = None
         self._eyes_seen_s = -math.inf
         self._looking_away: Alarm | None = None
 
-    def _tracker_time_s(self, stamp_s: float, arrival_s: float | None) -> float | None:
-        """A frame's time on the eye tracker's clock. None for a late or repeated frame."""
+    def _start_frame(self, stamp_s: float, arrival_s: float | None) -> float | None:
+        """Look up its speed, and return its time on the eye tracker's clock. None if it is late."""
         frame_s = self._frame_stamps.stamp(stamp_s, _or(arrival_s, stamp_s))
         if frame_s is None:
             return None
         if arrival_s is not None:
             self._clock.add_frame_stamp(frame_s, arrival_s)
+            self._gps_clock.add_frame_stamp(frame_s, arrival_s)
+        speed_mps = self._speeds.latest(frame_s - self._gps_clock.offset_s, CONTEXT_MAX_AGE_S)
+        self._motion = motion_factor(speed_mps)
         return frame_s - self._clock.offset_s
 
     def _judge(self, stamp_s: float, now_s: float) -> MonitorState:
@@ -118,7 +147,9 @@ class Monitor:
             gaze_directions = directions(self._prediction.camera, pixels)
             for gaze, direction in zip(due, gaze_directions, strict=True):
                 self._score(gaze, direction, self._prediction)
-        self._state = self._current_state(stamp_s, now_s)
+        state = self._current_state(stamp_s, now_s)
+        road_users = self._road_users.states(now_s)
+        self._state = replace(state, road_users=road_users) if road_users else state
         return self._state
 
     def _score(self, gaze: Gaze, direction: complex, prediction: PredictedPeaks) -> None:
@@ -134,16 +165,21 @@ class Monitor:
         if gaze.stamp_s - self._eyes_seen_s > UNSEEN_S:  # the eyes may have been anywhere
             self._attentiveness, self._looking_away = Attentiveness(), None
             self._regions.reset_timers()
+            self._road_users.reset_timers()
         self._eyes_seen_s = gaze.stamp_s
 
         if on_scene:
             dense = prediction.is_dense_at(gaze.u, gaze.v)
             glance = self._calibration.correct(direction, dense, prediction.peaks, step_s)
-            evidence, off_road_rate = score_glance(glance)
-            self._regions.add(glance, off_road_rate == 0, step_s)
+            evidence, off_road_rate = score_glance(glance, self._motion)
+            self._regions.add(glance, off_road_rate == 0 and self._motion > 0, step_s)
+            readings = [direction, glance.direction]
         else:
-            evidence = 0.0
-            off_road_rate = MIRROR_RATE if gaze.code == GazeCode.MIRROR else CABIN_RATE
+            evidence, readings = 0.0, []
+            is_mirror = gaze.code == GazeCode.MIRROR
+            off_road_rate = self._motion * MIRROR_RATE if is_mirror else CABIN_RATE
+        if not self._units.doubtful and self._road_users.add_gaze(gaze.stamp_s, readings):
+            evidence, off_road_rate = max(evidence, 0.0), 0.0
         self._attentiveness.add(evidence, off_road_rate, step_s)
 
     def _current_state(self, stamp_s: float, now_s: float) -> MonitorState:
@@ -166,19 +202,21 @@ class Monitor:
             return MonitorState(stamp_s, gaze=gaze, faults=faults)
 
         score = self._attentiveness.value
-        if score > self._threshold + HYSTERESIS:
+        if score > self.threshold + HYSTERESIS or self._motion == 0:
             self._looking_away = None
-        elif score < self._threshold and not self._looking_away:
+        elif score < self.threshold and not self._looking_away:
             self._looking_away = Alarm(LOOKING_AWAY, stamp_s)
         alarms = [self._looking_away] if self._looking_away else []
-        return MonitorState(stamp_s, score, (*alarms, *self._regions.alarms(stamp_s)), gaze, faults)
+        alarms += self._road_users.alarms(stamp_s) + self._regions.alarms(stamp_s)
+        score *= self._road_users.attentiveness_factor
+        return MonitorState(stamp_s, score, tuple(alarms), gaze, faults)
 
 
-class _TrackerClock:
-    """The offset between the camera's clock and the eye tracker's.
+class _SensorClock:
+    """The offset between the camera's clock and another sensor's.
 
     A frame reaches the monitor only after the model has run, however long that takes. But it was
-    taken since the frame before, so the clocks agree if its stamp is among the gaze since then.
+    taken since the frame before, so the clocks agree if its stamp is among the sensor's since.
     """
 
     def __init__(self) -> None:
@@ -189,7 +227,7 @@ class _TrackerClock:
     def offset_s(self) -> float:
         return self._offset.offset_s
 
-    def add_gaze_stamp(self, stamp_s: float) -> None:
+    def add_sensor_stamp(self, stamp_s: float) -> None:
         self._first_s, self._last_s = min(self._first_s, stamp_s), stamp_s
 
     def add_frame_stamp(self, stamp_s: float, arrival_s: float) -> None:

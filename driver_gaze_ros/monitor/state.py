@@ -4,19 +4,39 @@ from dataclasses import dataclass
 
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.objects import DetectedObject
 
 LOOKING_AWAY = "looking away"
 MISSED_REGION = "missed region"
+MISSED_ROAD_USER = "missed road user"
 
 
 @dataclass(frozen=True)
 class Alarm:
-    """`since_s` is when it was raised, so `kind` and `since_s` identify an event. `pixel` is a
-    missed region's centre in this frame."""
+    """`since_s` is when it was raised, so `kind` and `since_s` identify an event. `pixel` is the
+    centre of what was missed, in this frame."""
 
     kind: str
     since_s: float
     pixel: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class RoadUser:
+    """A person or vehicle as last detected, and whether the driver has looked at it.
+
+    The rest is about a person's present time in the path, which `visit` numbers. `seen_after_s`
+    is from their entering it to the first look, and 0 for a look shortly before. `eyes_lost` says
+    that the gaze was unknown for long enough to hide one.
+    """
+
+    detected: DetectedObject
+    seen: bool = False
+    is_present: bool = True  # or else the latest prediction lacks it
+    visit: int | None = None
+    seen_after_s: float | None = None
+    missed: bool = False
+    eyes_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,3 +50,4 @@ class MonitorState:
     alarms: tuple[Alarm, ...] = ()
     gaze: Gaze | None = None
     faults: tuple[Fault, ...] = ()
+    road_users: tuple[RoadUser, ...] = ()

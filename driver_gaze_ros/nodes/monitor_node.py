@@ -1,11 +1,12 @@
-"""Subscribes to the density and the measured gaze, and publishes attentiveness and alarms."""
+"""Subscribes to the prediction, the gaze and the speed; publishes attentiveness and alarms."""
 
 import math
 from time import monotonic
 
 from geometry_msgs.msg import PointStamped
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Float32
 from visualization_msgs.msg import MarkerArray
 
@@ -31,9 +32,13 @@ class MonitorNode(Node):
         self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, transport.QUEUE_DEPTH)
         self.markers = transport.LazyPublisher(self, MarkerArray, names.ALARM_MARKERS)
         self.map_markers = transport.LazyPublisher(self, MarkerArray, names.MAP_ALARM_MARKERS)
+        self.seen = transport.LazyPublisher(self, PointCloud2, names.SEEN_OBJECTS)
+        self.create_subscription(Odometry, names.ODOMETRY, self.on_odometry, transport.QUEUE_DEPTH)
         self.eye_tracker = Sensor(self, "gaze", self.on_gaze, _GAZE_DEPTH)
         transport.ExactTimeSynchronizer(
-            self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
+            self,
+            {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo, names.OBJECTS: PointCloud2},
+            self.on_density,
         )
         wall_timer(self, 0.25, self.publish_unknown_if_stale)
         self.diagnostics = Diagnostics(self, self.health)
@@ -41,13 +46,19 @@ class MonitorNode(Node):
     def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
         self.monitor.add_gaze(to_gaze(message, stamp_of(message)), now_s(self))
 
-    def on_density(self, message: Image, info: CameraInfo) -> None:
+    def on_odometry(self, message: Odometry) -> None:
+        self.monitor.add_speed(stamp_of(message), message.twist.twist.linear.x)
+
+    def on_density(self, message: Image, info: CameraInfo, cloud: PointCloud2) -> None:
         camera = to_camera(info)
         if camera is None:
             return
         arrival_s, stamp_s = monotonic(), stamp_of(message)
         self.densities.add(stamp_s)
-        state = self.monitor.update(stamp_s, conversions.image_array(message), camera, now_s(self))
+        density, objects = conversions.image_array(message), conversions.to_objects(cloud)
+        state = self.monitor.update(stamp_s, density, camera, now_s(self), objects)
+        seen = [user.detected for user in state.road_users if user.seen and user.is_present]
+        self.seen.publish(conversions.objects_message, message.header, seen)
         self.markers.publish(markers.camera_alarms, message.header, state.alarms, camera)
         self.map_markers.publish(markers.vehicle_alarms, message.header, state.alarms, camera)
         self.latency.add(arrival_s)

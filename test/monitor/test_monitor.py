@@ -251,3 +251,46 @@ def test_on_a_generated_drive_a_hazard_is_missed_unless_the_driver_glances_at_it
     assert events(states) == [(MISSED_REGION, pytest.approx(4.6, abs=0.6))]
     assert states[140].alarms[0].pixel == pytest.approx(hazard(times_s[140]), abs=5)
     assert not states[170].alarms
+
+
+def play_at(speed, *script, gps_behind_s=0.0):
+    """`speed` is a function of time, in m/s, or None while there is no fix."""
+    monitor, states = Monitor(), []
+    ends_s = np.cumsum([seconds for seconds, _ in script])
+    for time_s in np.arange(0, ends_s[-1], 0.04).tolist():
+        monitor.add_gaze(Gaze(time_s, *script[ends_s.searchsorted(time_s, "right")][1]), time_s)
+        if speed(time_s) is not None:
+            monitor.add_speed(time_s - gps_behind_s, speed(time_s))
+        states.append(monitor.update(time_s, density(ROAD), CAMERA, time_s))
+    return states
+
+
+@pytest.mark.parametrize("gps_behind_s", [0, 37, -37])
+@pytest.mark.parametrize("where", [ASIDE, MIRROR])
+def test_looking_around_while_standing_is_no_lapse(where, gps_behind_s):
+    states = play_at(lambda t: 0.3, (6, ROAD), (8, where), gps_behind_s=gps_behind_s)
+    assert not events(states)
+    assert scores(states).min() > 0.8
+
+
+@pytest.mark.parametrize("where", [CABIN, LAP])
+def test_the_cabin_lowers_the_score_while_standing_and_alarms_on_moving_off(where):
+    states = play_at(lambda t: 5.0 * (t > 8), (3, ROAD), (6, where))
+    assert states[175].attentiveness < 0.05
+    assert events(states) == [(LOOKING_AWAY, pytest.approx(8, abs=0.05))]
+
+
+@pytest.mark.parametrize(
+    "speed",
+    [lambda t: -5.0, lambda t: math.nan, lambda t: 0.0 if t < 1 else None],
+    ids=["reversing", "not a number", "stale"],
+)
+def test_a_vehicle_not_known_to_stand_is_moving(speed):
+    states = play_at(speed, (4, ROAD), (4, ASIDE))
+    assert events(states) == [(LOOKING_AWAY, pytest.approx(6, abs=0.25))]
+
+
+def test_a_speed_stamped_after_the_frame_is_not_used():
+    monitor = Monitor()
+    monitor.add_speed(100.0, 0.0)
+    assert events(play((3, ROAD), (4, ASIDE), monitor=monitor))
