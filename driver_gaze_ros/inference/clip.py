@@ -19,6 +19,10 @@ from driver_gaze_ros.networks.header import OWN_LABELS, SEGMENTER_STRIDE, Inputs
 
 _MAX_FLOW_INTERVAL_S = 0.5  # frames further apart have too little in common
 _SATURATED_SPEED = 1.0  # in frame sides a second: flow this fast is a pure colour
+_MIDDLEBURY_GRID = 120, 68  # on which the Multi-branch authors computed their flow
+# Where red, yellow, green, cyan, blue, magenta and red again lie on Middlebury's colour wheel
+# (Baker et al., 2011). A full turn ends one step short of the last.
+_MIDDLEBURY_STEPS = 0, 15, 21, 25, 36, 49, 55
 
 LazyArray = Callable[[], Any]  # one frame's part of one input, on the backend's device
 
@@ -56,7 +60,7 @@ class ClipBuffer:
         video = self._inputs.video
         parts = self._video_parts(video, frame, context) if video else {}
         if size := self._inputs.frame_size:
-            small = self._storage.downsample(frame, size)
+            small = self._storage.downsample(frame, size, self._inputs.antialias)
             parts["clip"] = lambda: small
         for name, part in parts.items():
             self._buffers[name].add(frame.stamp_s, part)
@@ -85,7 +89,7 @@ class ClipBuffer:
         source = frame
         if video.flow:  # OpenCV computes it, so the frame is downsampled on the CPU
             source = Frame(frame.stamp_s, frame.rgb(size))
-            parts["flow"] = self._lazy(_flow_between, self._previous or source, source)
+            parts["flow"] = self._lazy(_flow_between, self._previous or source, source, video)
             self._previous = source
         if video.colour:
             small = self._storage.downsample(source, size)
@@ -112,11 +116,20 @@ class ClipBuffer:
         return cache(lambda: self._storage.keep(compute(*arguments)))
 
 
-def _flow_between(previous: Frame, current: Frame) -> Pixels:
+def _flow_between(previous: Frame, current: Frame, video: Video) -> Pixels:
     interval_s = current.stamp_s - previous.stamp_s
-    if 0 < interval_s <= _MAX_FLOW_INTERVAL_S:
-        return flow_image(previous.rgb(), current.rgb(), interval_s)
-    return np.full_like(current.rgb(), 255)
+    if not 0 < interval_s <= _MAX_FLOW_INTERVAL_S:
+        return np.full_like(current.rgb(), 255)
+    if video.middlebury:
+        return middlebury_flow_image(previous.rgb(), current.rgb())
+    return flow_image(previous.rgb(), current.rgb(), interval_s)
+
+
+def _optical_flow(previous: Pixels, current: Pixels) -> np.ndarray:
+    """(rows, columns, 2): how many pixels right and down each one moves."""
+    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (previous, current))
+    return estimator.calc(*greys, None)  # type: ignore[call-overload]
 
 
 def flow_image(previous: Pixels, current: Pixels, interval_s: float) -> Pixels:
@@ -125,11 +138,27 @@ def flow_image(previous: Pixels, current: Pixels, interval_s: float) -> Pixels:
     It shows speed, not displacement, so the camera's rate does not matter. Red is straight down,
     so that mirroring only swaps green and blue.
     """
-    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (previous, current))
-    right, down = cv2.split(estimator.calc(*greys, None))  # type: ignore[call-overload]
+    right, down = cv2.split(_optical_flow(previous, current))
     distance_px, hue_deg = cv2.cartToPolar(down, right, angleInDegrees=True)
     # The square root keeps visible the slow flow far ahead, which is where drivers look.
     saturation = np.sqrt(distance_px / (interval_s * len(current) * _SATURATED_SPEED)).clip(max=1)
-    wheel = cv2.merge([hue_deg, saturation.astype(np.float32), np.ones_like(hue_deg)])
-    return cv2.convertScaleAbs(cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB), alpha=255)  # type: ignore[return-value]
+    return _to_colours(hue_deg, saturation)
+
+
+def middlebury_flow_image(previous: Pixels, current: Pixels) -> Pixels:
+    """The same as the Multi-branch authors draw it: red is rightward, and the frame's fastest
+    pixel is a pure colour."""
+    flow = cv2.resize(
+        _optical_flow(previous, current), _MIDDLEBURY_GRID, interpolation=cv2.INTER_AREA
+    )
+    right, down = cv2.split(flow * _MIDDLEBURY_GRID)  # the square frame regains its proportions
+    distance, angle_deg = cv2.cartToPolar(right, down, angleInDegrees=True)
+    steps = angle_deg / 360 * (_MIDDLEBURY_STEPS[-1] - 1)
+    hue_deg = np.interp(steps, _MIDDLEBURY_STEPS, range(0, 361, 60))
+    colours = _to_colours(hue_deg, distance / max(distance.max(), 1e-6))
+    return cv2.resize(colours, current.shape[1::-1])  # type: ignore[return-value]
+
+
+def _to_colours(hue_deg: np.ndarray, saturation: np.ndarray) -> Pixels:
+    hsv = np.dstack([hue_deg, saturation, np.ones_like(hue_deg)]).astype(np.float32)
+    return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), alpha=255)  # type: ignore[return-value]

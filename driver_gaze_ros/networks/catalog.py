@@ -15,7 +15,8 @@ from driver_gaze_ros.networks.header import Header, cache_checkpoint, read_heade
 SHIPPED = ("glance", "glance_large", "glance_scene", "mean_prior")
 # These ship without weights, and run by name once their checkpoint is in models/.
 WITHOUT_WEIGHTS = {
-    "multi_branch_ra": "Train it with `driver-gaze train`, as models/multi_branch_ra.md shows.",
+    "multi_branch_ra": "Convert Multi-branch's published weights with `driver-gaze import-dreyeve "
+    "FILE.h5 -o FILE`, or train it, as models/multi_branch_ra.md shows.",
     "scout_plus": "Convert its authors' download with `driver-gaze import-scout FOLDER -o FILE`, "
     "or train it with `driver-gaze train config/scout_plus.yaml`.",
 }

@@ -38,7 +38,8 @@ class Video:
     """A clip of square frames, oldest first, and which of these inputs are computed for each.
 
     video: (length, size_px, size_px, 3) uint8 RGB, if `colour`.
-    flow: the same shape: optical flow from the previous camera frame, colour-coded.
+    flow: the same shape: optical flow from the previous camera frame, colour-coded; with
+        `middlebury`, in the colours that the Multi-branch authors used.
     classes: (length, classes_px, classes_px, CLASSES) uint8: the scores of `segmenter`, in 0–255.
     travel: (length, 3): known, speed_mps, yaw_rad.
     """
@@ -51,6 +52,7 @@ class Video:
     travel: bool = False
     segmenter: str = ""  # a Hugging Face id, a folder or OWN_LABELS
     classes_px: int = 128
+    middlebury: bool = False
 
     def __post_init__(self) -> None:
         if min(self.size_px, self.classes_px) < 16 or self.length < 2 or self.rate_hz <= 0:
@@ -72,7 +74,8 @@ class Video:
 class Inputs:
     """What a network consumes. Its `forward` takes a batch of each, by these names.
 
-    clip: (clip_length, height, width, 3) uint8 RGB, oldest first, resized to `frame_size`.
+    clip: (clip_length, height, width, 3) uint8 RGB, oldest first, resized to `frame_size`; without
+        `antialias`, in one bilinear step from the camera's full size.
     patch: (1 or 2, size, size) uint8; the second channel is the route.
     motion: (MOTION_STEPS, 4), oldest first: known, speed_mps, yaw_rad, yaw_rate_radps.
     road: (ROAD_POINTS, 3), nearest first: known, then x and y in the vehicle frame.
@@ -92,6 +95,7 @@ class Inputs:
     road: bool = False  # and junctions
     bearings_grid: tuple[int, int] | None = None  # columns, rows
     video: Video | None = None
+    antialias: bool = True
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype of one sample of each input."""
@@ -119,6 +123,11 @@ class Inputs:
     @property
     def needs_frames(self) -> bool:
         return bool(self.frame_size or self.video)
+
+    @property
+    def decode_size(self) -> tuple[int, int] | None:
+        """The least size at which frames may be decoded, or None if they are needed whole."""
+        return self.frame_size if self.antialias and not self.video else None
 
     @property
     def needs_context(self) -> bool:

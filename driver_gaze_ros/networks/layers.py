@@ -31,6 +31,29 @@ class AsFloat(nn.Module):
         return pixels.float()
 
 
+def upsampling_matrix(size: int, factor: int, theano: bool = False) -> Tensor:
+    """(size, factor × size): bilinear upsampling along one axis.
+
+    For an even factor, Theano's is half an output pixel away from PyTorch's.
+    """
+    first = (factor - 1) // 2 if theano else (factor - 1) / 2  # the output pixel at input pixel 0
+    positions = ((torch.arange(factor * size) - first) / factor).clamp(0, size - 1)
+    return (1 - (positions - torch.arange(size)[:, None]).abs()).relu()
+
+
+class TheanoUpsample(nn.Module):
+    """Bilinear upsampling of square maps (…, side, side), as Theano does it."""
+
+    matrix: Tensor
+
+    def __init__(self, side: int, factor: int) -> None:
+        super().__init__()
+        self.register_buffer("matrix", upsampling_matrix(side, factor, True), persistent=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.matrix.T @ maps @ self.matrix
+
+
 class UpsampleConv(nn.Module):
     """Bilinear upsampling followed by a 3×3 convolution, computed in the cheaper order.
 
@@ -41,12 +64,15 @@ class UpsampleConv(nn.Module):
     row_matrix: Tensor
     column_matrix: Tensor
 
-    def __init__(self, kernel: Tensor, grid: tuple[int, int], factor: int = 2) -> None:
+    def __init__(
+        self, kernel: Tensor, grid: tuple[int, int], factor: int = 2, theano: bool = False
+    ) -> None:
         """`kernel` is (out_channels, in_channels, 3, 3); `grid` is the input's rows and columns."""
         super().__init__()
         self.weight = nn.Parameter(kernel.detach().contiguous())
-        self.register_buffer("row_matrix", _upsampling_matrix(grid[0], factor), persistent=False)
-        self.register_buffer("column_matrix", _upsampling_matrix(grid[1], factor), persistent=False)
+        for name, size in zip(("row_matrix", "column_matrix"), grid, strict=True):
+            matrix = _tap_matrix(upsampling_matrix(size, factor, theano))
+            self.register_buffer(name, matrix, persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
         """(batch, in_channels, rows, columns) → (batch, out_channels, ·, ·), upsampled."""
@@ -61,7 +87,6 @@ class UpsampleConv(nn.Module):
         return tall.view(batch, height, width, -1).permute(0, 3, 1, 2)
 
 
-def _upsampling_matrix(size: int, factor: int) -> Tensor:
+def _tap_matrix(upsampling: Tensor) -> Tensor:
     """(factor × size, size × 3): the weight of each input cell and tap in each output cell."""
-    upsampled = F.interpolate(torch.eye(size)[None], scale_factor=factor, mode="linear")[0]
-    return F.pad(upsampled, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)
+    return F.pad(upsampling, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)

@@ -71,7 +71,7 @@ class GazeNode(LifecycleNode):
             segmenter=settings.segmenter,
         )
         inputs = self.predictor.inputs
-        self.to_frame = ImageReader(None if inputs.video else inputs.frame_size)
+        self.to_frame = ImageReader(inputs.decode_size)
         self.worker = LatestOnlyWorker(self.run_model)
         self.latency = LatencyMeter()
         self.latest: FrameState | None = None

@@ -48,6 +48,8 @@ def fit(recipe: Recipe, *, resume: bool = False, force: bool = False) -> Result:
     torch.manual_seed(recipe.seed)
     network = _build(recipe.model)
     fixed = sorted(network.inputs.shapes().keys() - MIRRORS.keys())
+    if (video := network.inputs.video) and video.flow and video.middlebury:
+        fixed.append("flow")  # Middlebury's colour wheel is not symmetric
     if recipe.fit.mirror and fixed:
         raise SettingError(f"fit.mirror cannot mirror this network's {fixed[0]}. Leave it out.")
     last = recipe.output / _STATE / "last.ckpt"

@@ -23,7 +23,7 @@ from driver_gaze_ros.inference.backends import (
     load_backend,
     tensor_rt,
 )
-from driver_gaze_ros.inference.backends.backend import Backend, BackendError
+from driver_gaze_ros.inference.backends.backend import Backend, BackendError, FrameStorage
 from driver_gaze_ros.inference.backends.engine_cache import SOURCE_FOLDERS, EngineCache
 from driver_gaze_ros.inference.backends.gpu import GpuFrameStorage
 from driver_gaze_ros.inference.backends.pytorch import HalfExportWrapper
@@ -315,5 +315,7 @@ def test_the_device_downsamples_frames_as_training_did(size, channels, to_rgb, d
     padded = np.random.default_rng(0).integers(0, 256, (360, 648, *channels), np.uint8)
     padded.flags.writeable = False
     frame = Frame(0, padded[:, :640], to_rgb)
-    on_device = GpuFrameStorage(device).downsample(frame, size).cpu().numpy()
-    assert abs(on_device.astype(int) - frame.rgb(size)).max() <= 1
+    for antialias in (True, False):
+        on_device = GpuFrameStorage(device).downsample(frame, size, antialias).cpu().numpy()
+        on_cpu = FrameStorage().downsample(frame, size, antialias)
+        assert abs(on_device.astype(int) - on_cpu).max() <= 1

@@ -11,7 +11,7 @@ from reduced import save_segformer
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.inference import clip as clip_module
-from driver_gaze_ros.inference.clip import flow_image
+from driver_gaze_ros.inference.clip import flow_image, middlebury_flow_image
 from driver_gaze_ros.inference.preprocessor import Preprocessor
 from driver_gaze_ros.inference.segmenter import load_segmenter
 from driver_gaze_ros.networks.header import Inputs, Video
@@ -35,6 +35,18 @@ def test_flow_shows_direction_and_speed_whatever_the_frame_rate():
     for down_px, interval_s in ((1, 1 / 16), (2, 1 / 8)):  # a quarter of the frame a second
         wheel = flow_image(TEXTURE, moved(0, down_px), interval_s)
         assert colour(wheel) == pytest.approx([255, 128, 128], abs=6)
+
+
+@pytest.mark.parametrize(
+    ("right_px", "down_px", "expected"),
+    [(2, 0, (255, 0, 0)), (0, 2, (255, 229, 0)), (-2, 0, (0, 209, 255)), (0, -2, (88, 0, 255))],
+)
+def test_middleburys_colours_for_imported_weights(right_px, down_px, expected):
+    wheel = middlebury_flow_image(TEXTURE, moved(right_px, down_px))
+    paleness = 255 - colour(wheel)  # a saturation under 1 scales all three alike
+    assert 255 - 255 * paleness / paleness.max() == pytest.approx(expected, abs=8)
+    assert wheel.min() < 20
+    assert (middlebury_flow_image(TEXTURE, TEXTURE) == 255).all()
 
 
 def test_mirrored_flow_is_the_flow_of_mirrored_frames():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from driver_gaze_ros.core.errors import ModelError
@@ -76,7 +77,9 @@ class Backend:
 class FrameStorage:
     """Downsamples and keeps frames in main memory. `GpuFrameStorage` does so on the GPU."""
 
-    def downsample(self, frame: Frame, size: tuple[int, int]) -> Any:
+    def downsample(self, frame: Frame, size: tuple[int, int], antialias: bool = True) -> Any:
+        if not antialias:
+            frame = Frame(frame.stamp_s, cv2.resize(frame.pixels, size), frame.to_rgb)  # type: ignore[arg-type]
         return frame.rgb(size)
 
     def keep(self, array: np.ndarray) -> Any:

@@ -52,10 +52,11 @@ class GpuFrameStorage(FrameStorage):
     def __init__(self, device: str) -> None:
         self._device = device
 
-    def downsample(self, frame: Frame, size: tuple[int, int]) -> Tensor:
-        """The same as `Frame.rgb`, which the network was trained on, except for rounding."""
+    def downsample(self, frame: Frame, size: tuple[int, int], antialias: bool = True) -> Tensor:
+        """The same as on the CPU, which the network was trained on, except for rounding."""
         planes = self.keep(np.atleast_3d(frame.pixels)).permute(2, 0, 1)[None].float()
-        for width, height in resize_steps((planes.shape[3], planes.shape[2]), size):
+        source_size = planes.shape[3], planes.shape[2]
+        for width, height in resize_steps(source_size, size) if antialias else [size]:
             planes = F.interpolate(planes, (height, width), mode="bilinear")
         pixels = planes[0].permute(1, 2, 0).round().byte()
         return torch.stack([pixels[..., channel] for channel in _rgb_channels(frame)], 2)

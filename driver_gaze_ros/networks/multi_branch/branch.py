@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from driver_gaze_ros.core.errors import ModelError
 from driver_gaze_ros.networks.base import crop_square
 from driver_gaze_ros.networks.header import Inputs, Video
-from driver_gaze_ros.networks.layers import UpsampleConv
+from driver_gaze_ros.networks.layers import TheanoUpsample, UpsampleConv
 
-BRANCHES = {"image": "video", "flow": "flow", "segmentation": "classes"}  # and the input of each
+BRANCHES = ("image", "flow", "segmentation")
 C3D_STRIDE = 8
 
 GREY_LEVELS = 64  # inputs are divided by this
@@ -25,7 +25,7 @@ POOLS = ((1, 2, 2), (2, 2, 2), (1, 1, 1), (2, 2, 2), (1, 1, 1), (1, 1, 1))  # af
 class Settings:
     """The defaults are the published network. models/multi_branch_ra.md explains each one."""
 
-    branches: Sequence[str] = tuple(BRANCHES)
+    branches: Sequence[str] = BRANCHES
     segmenter: str = "nvidia/segformer-b0-finetuned-cityscapes-1024-1024"
     clip_length: int = Video.length
     clip_rate_hz: float = Video.rate_hz
@@ -33,9 +33,10 @@ class Settings:
     classes_px: int = Video.classes_px
     coarse_px: int = 112  # C3D's input: the whole clip, or a crop of it
     refine_px: int = 448
-    width: int = 64  # C3D's first channels, which double three factor
+    width: int = 64  # C3D's first channels, which double three times
     refine_width: int = 32  # which halves twice
     output_stride: int = 4  # refined pixels, each way, to a cell of the density
+    original: bool = False  # resample and centre the inputs as the authors' code does
 
     def __post_init__(self) -> None:
         if not self.branches or set(self.branches) - set(BRANCHES):
@@ -48,21 +49,40 @@ class Settings:
             raise ValueError("output_stride must divide refine_px")
         if self.clip_length < 4 or self.refine_width < 4:
             raise ValueError("clip_length and refine_width must be 4 or more")
+        if self.original and self.refine_px % self.coarse_px:
+            raise ValueError("coarse_px must divide refine_px in the original network")
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The input that each branch in use reads."""
+        names = "clip" if self.original else "video", "flow", "classes"
+        return {b: name for b, name in zip(BRANCHES, names, strict=True) if b in self.branches}
 
     @property
     def inputs(self) -> Inputs:
-        """`clip` is the newest frame alone, at the resolution of the refine stream."""
+        """`clip` has the resolution of the refine stream. It is the newest frame alone, except in
+        the original network, whose coarse stream reads it too."""
         colour = "image" in self.branches
         video = Video(
             self.clip_px,
             self.clip_length,
             self.clip_rate_hz,
-            colour=colour,
+            colour=colour and not self.original,
             flow="flow" in self.branches,
             segmenter=self.segmenter if "segmentation" in self.branches else "",
             classes_px=self.classes_px,
+            middlebury=self.original,
         )
-        return Inputs((self.refine_px, self.refine_px) if colour else None, video=video)
+        size = (self.refine_px, self.refine_px) if colour else None
+        if not self.original:
+            return Inputs(size, video=video)
+        return Inputs(
+            size,
+            self.clip_length,
+            self.clip_rate_hz,
+            video=video if video.shapes() else None,
+            antialias=not colour,
+        )
 
 
 class C3D(nn.Sequential):
@@ -112,12 +132,18 @@ class Branch(nn.Module):
 
     mean_frame: Tensor
 
-    def __init__(self, side_px: int, channels: int, settings: Settings) -> None:
+    def __init__(self, name: str, side_px: int, channels: int, settings: Settings) -> None:
         super().__init__()
+        self.original = settings.original
+        self.centres_each_frame = settings.original and name == "flow"
         self.coarse_px, self.refine_px = settings.coarse_px, settings.refine_px
         self.register_buffer("mean_frame", torch.zeros(1, channels, side_px, side_px))
         self.c3d = C3D(channels, settings.width)
-        self.upsample = nn.Upsample(scale_factor=C3D_STRIDE, mode="bilinear")
+        self.upsample: nn.Module = nn.Upsample(scale_factor=C3D_STRIDE, mode="bilinear")
+        self.upsample_coarse: nn.Module = nn.Identity()  # `_resize` does what this leaves undone
+        if self.original:
+            self.upsample = TheanoUpsample(self.coarse_px // C3D_STRIDE, C3D_STRIDE)
+            self.upsample_coarse = TheanoUpsample(self.coarse_px, self.refine_px // self.coarse_px)
         self.coarse_head, self.crop_head = (_head(8 * settings.width, 1.0) for _ in range(2))
         widths = [1 + channels, *(settings.refine_width // divisor for divisor in (1, 2, 4))]
         self.refine = nn.Sequential()
@@ -134,8 +160,8 @@ class Branch(nn.Module):
 
     def forward(self, frames: Tensor, newest: Tensor) -> Tensor:
         """The refined map. `newest` (batch, side, side, channels) is the last frame, any size."""
-        clip = _resize(self._normalise(frames.flatten(0, 1)), self.coarse_px)
-        coarse = self.coarse_head(self._features(clip, len(frames)))
+        clip = _resize(self._normalise(frames.flatten(0, 1)), self.coarse_px, not self.original)
+        coarse = self.upsample_coarse(self.coarse_head(self._features(clip, len(frames))))
         stack = [
             _resize(part, self.refine_px) for part in (coarse.float(), self._normalise(newest))
         ]
@@ -148,9 +174,17 @@ class Branch(nn.Module):
         clip = crop_square(self._normalise(frames.flatten(0, 1)), centres, fraction, self.coarse_px)
         return self.crop_head(self._features(clip, len(frames)))
 
+    def move_head_before_upsampling(self) -> None:
+        """For inference: the same coarse map, with one channel upsampled instead of hundreds."""
+        side = self.coarse_px // C3D_STRIDE
+        self.coarse_head = _UpsampleHead(self.coarse_head, side, self.original)
+        self.upsample = nn.Identity()
+
     def _normalise(self, frames: Tensor) -> Tensor:
-        mean = _resize(self.mean_frame, frames.shape[1])
-        return (frames.permute(0, 3, 1, 2).to(mean.dtype) - mean) / GREY_LEVELS
+        images = frames.permute(0, 3, 1, 2).to(self.mean_frame.dtype)
+        if self.centres_each_frame:
+            return (images - images.mean((2, 3), keepdim=True)) / GREY_LEVELS
+        return (images - _resize(self.mean_frame, frames.shape[1])) / GREY_LEVELS
 
     def _features(self, clip: Tensor, batch: int) -> Tensor:
         return self.upsample(self.c3d(clip.unflatten(0, (batch, -1))))
@@ -163,21 +197,21 @@ def _head(channels: int, level: float) -> nn.Module:
     return nn.Sequential(layer, nn.ReLU())
 
 
-def _resize(images: Tensor, side_px: int) -> Tensor:
+def _resize(images: Tensor, side_px: int, antialias: bool = True) -> Tensor:
     # Averaging first avoids aliasing, with operators that every compiler has.
-    if (factor := images.shape[2] // side_px) > 1:
+    if antialias and (factor := images.shape[2] // side_px) > 1:
         images = F.avg_pool2d(images, factor)
     if images.shape[2] == side_px:
         return images
     return F.interpolate(images, (side_px, side_px), mode="bilinear")
 
 
-class UpsampleHead(nn.Module):
-    """The coarse head on C3D's own grid, so that one channel is upsampled instead of hundreds."""
+class _UpsampleHead(nn.Module):
+    """The upsampling and the coarse head in one, on C3D's own grid."""
 
-    def __init__(self, head: nn.Module, side: int) -> None:
+    def __init__(self, head: nn.Module, side: int, theano: bool) -> None:
         super().__init__()
-        self.conv = UpsampleConv(head.get_parameter("0.weight"), (side, side), C3D_STRIDE)
+        self.conv = UpsampleConv(head.get_parameter("0.weight"), (side, side), C3D_STRIDE, theano)
         self.bias = head.get_parameter("0.bias")
 
     def forward(self, features: Tensor) -> Tensor:

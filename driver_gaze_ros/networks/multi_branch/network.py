@@ -5,18 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from driver_gaze_ros.networks.base import Losses, Network, crop_square, replace_modules
-from driver_gaze_ros.networks.multi_branch.branch import (
-    BRANCHES,
-    C3D,
-    C3D_STRIDE,
-    Branch,
-    Settings,
-    UpsampleHead,
-)
+from driver_gaze_ros.networks.multi_branch.branch import C3D, Branch, Settings
 from driver_gaze_ros.networks.multi_branch.winograd import WinogradC3D
 
 _FLOOR = 1e-3  # of a map's mean: ReLU gives exact zeros, under which KLD has no bound
@@ -34,11 +27,10 @@ class MultiBranch(Network):
         self.settings = asdict(config)
         self.inputs = config.inputs
         self.by_input: dict[str, Branch] = {}
-        for name, source in BRANCHES.items():
-            if name in config.branches:
-                (*_, side_px, channels), _ = self.inputs.shapes()[source]
-                self.by_input[source] = Branch(side_px, channels, config)
-                self.add_module(name, self.by_input[source])
+        for name, source in config.sources.items():
+            (*_, side_px, channels), _ = self.inputs.shapes()[source]
+            self.by_input[source] = Branch(name, side_px, channels, config)
+            self.add_module(name, self.by_input[source])
 
     def load_backbone(self, weights: Mapping[str, Tensor]) -> None:
         if not self._rgb_branches():
@@ -58,8 +50,7 @@ class MultiBranch(Network):
     def optimised_for_inference(self, device: str) -> Network:
         side_px = self.config.coarse_px
         for branch in self.by_input.values():
-            branch.coarse_head = UpsampleHead(branch.coarse_head, side_px // C3D_STRIDE)
-        replace_modules(self, nn.Upsample, lambda _: nn.Identity())
+            branch.move_head_before_upsampling()
         if device == "cpu":
             grid = self.config.clip_length, side_px, side_px
             replace_modules(self, C3D, lambda c3d: WinogradC3D(c3d, grid))
@@ -72,9 +63,9 @@ class MultiBranch(Network):
             for name, branch in self.by_input.items()
         ]
         # The paper's last ReLU would change nothing, since every branch ends in one.
-        return _log_density(
-            F.avg_pool2d(torch.stack(maps).float().sum(0), self.config.output_stride)
-        )
+        summed = F.avg_pool2d(torch.stack(maps).float().sum(0), self.config.output_stride)
+        # The authors' predictions have no floor.
+        return _log_density(summed, 0 if self.config.original and not self.training else _FLOOR)
 
     def training_pass(self, truth: Tensor, **inputs: Tensor) -> tuple[Tensor, Losses]:
         """Adds the KLD of each branch's crop stream, on one random crop of each sample."""
@@ -100,8 +91,8 @@ class MultiBranch(Network):
         return {name: branch for name, branch in self.by_input.items() if name != "classes"}
 
 
-def _log_density(maps: Tensor) -> Tensor:
+def _log_density(maps: Tensor, floor: float = _FLOOR) -> Tensor:
     """Non-negative maps (batch, 1, rows, columns) → log density (batch, rows, columns)."""
     maps = maps[:, 0].float()
-    maps = maps + _FLOOR * maps.mean((1, 2), keepdim=True) + 1e-12
+    maps = maps + floor * maps.mean((1, 2), keepdim=True) + 1e-12
     return (maps / maps.sum((1, 2), keepdim=True)).log()
