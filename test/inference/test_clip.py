@@ -39,7 +39,7 @@ def test_flow_shows_direction_and_speed_whatever_the_frame_rate():
 
 @pytest.mark.parametrize(
     ("right_px", "down_px", "expected"),
-    [(2, 0, (255, 0, 0)), (0, 2, (255, 229, 0)), (-2, 0, (0, 209, 255)), (0, -2, (88, 0, 255))],
+    [(2, 2, (255, 115, 0)), (0, 2, (255, 229, 0)), (-2, 0, (0, 209, 255)), (0, -2, (88, 0, 255))],
 )
 def test_middleburys_colours_for_imported_weights(right_px, down_px, expected):
     wheel = middlebury_flow_image(TEXTURE, moved(right_px, down_px))
