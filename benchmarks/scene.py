@@ -2,8 +2,9 @@
 
     python benchmarks/scene.py $DRIVER_GAZE_DATA --model glance
 
-The folder holds `stills/` and `dashcam/`, as docs/training.md describes them. What is held out is
-read from config/glance_student.yaml.
+The folder holds `stills/` and `dashcam/`, as docs/training.md describes them. The stills are the
+fold that config/glance_student.yaml holds out. The rides are those whose names end in one of the
+digits of `--rides`: that recipe leaves out 0 and 1 for testing, and 2 for choosing thresholds.
 """
 
 from fnmatch import fnmatchcase
@@ -27,21 +28,21 @@ MATCH_IOU = 0.3
 GAUSSIAN = centred_gaussian((160, 96)).numpy()
 
 
-def main(data: Path, model: str = "glance", drift_frames: int = 100) -> None:
+def main(data: Path, model: str = "glance", rides: str = "01", drift_frames: int = 100) -> None:
     """Score MODEL on the held-out stills and rides."""
     source = load_recipe(share_dir() / "config/glance_student.yaml").data
     predictor = Predictor(model)
     stills = read_frame_folder(data / "stills")
     stills = [still for still in stills if still.name in source.assign_folds(stills)[source.fold]]
-    rides = {
+    frames = {
         data / "dashcam" / name: boxes
         for name, boxes in read_boxes(data / "dashcam/boxes.csv").items()
-        if any(fnmatchcase(name, pattern) for pattern in source.leave_out)
+        if fnmatchcase(name, f"bdd100k/???????[{rides}]-*")
     }
     score_gaze(predictor, stills)
-    score_objects(predictor, rides)
+    score_objects(predictor, frames)
     score_drifts(predictor, "stills", [still.path for still in stills])
-    score_drifts(predictor, "frames of rides", sorted(rides)[:drift_frames])
+    score_drifts(predictor, "frames of rides", sorted(frames)[:drift_frames])
 
 
 def score_gaze(predictor, stills):
