@@ -22,7 +22,7 @@ data:
     - [059.jpg, 061.jpg]
     - [092.jpg, 093.jpg, 094.jpg]
   copies: 8
-  extra_folders: [runs/labelled]
+  extra_folders: [runs/labelled, synthetic_frames]
   # Rides by the last digit of their names: 0 and 1 are for testing, and 2 for choosing thresholds.
   leave_out: ["bdd100k/???????[012]-*"]
   people_copies: 4

@@ -21,7 +21,7 @@ data:
     - [059.jpg, 061.jpg]
     - [092.jpg, 093.jpg, 094.jpg]
   copies: 8
-  extra_folders: [runs/labelled]
+  extra_folders: [runs/labelled, synthetic_frames]
   # Rides by the last digit of their names: 0 and 1 are for testing, and 2 for choosing thresholds.
   leave_out: ["bdd100k/???????[012]-*"]
   people_copies: 3
@@ -30,7 +30,7 @@ data:
   augmented_share: 0.9
 
 fit:
-  epochs: 12
+  epochs: 20
   batch_size: 8
   learning_rate: 0.004
   learning_rate_scales: {encoder: 0.2}

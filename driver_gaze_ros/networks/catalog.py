@@ -30,10 +30,10 @@ _DINOV2: dict[str, Any] = {
 
 # Each glance's scene expert, and how it is weighed against the context expert. The models' cards
 # give the reasons.
-_SCENE_EXPERTS = {"glance": "glance_scene", "glance_large": "glance_large_heads"}
+_SCENE_EXPERTS = {"glance": "glance_student", "glance_large": "glance_large_heads"}
 BLENDS = {
-    "glance": {"alpha": 0.5, "sharpness": 1.5},
-    "glance_large": {"alpha": 0.5, "sharpness": 1.5},
+    "glance": {"alpha": 0.5, "sharpness": 1.0},
+    "glance_large": {"alpha": 0.5, "sharpness": 1.0},
 }
 
 

@@ -155,8 +155,8 @@ def random_look(example: Example, rng: Generator) -> Example:
             image = _night(image, example.gaze[1], rng)
         if rng.random() < 0.3:
             _draw_bonnet(image, example.gaze[1], rng)
-    if rng.random() < 0.25:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 2.0))
+    if rng.random() < 0.3:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 2.4))
     image = _expose(image, rng)
     if rng.random() < 0.2:
         noise = rng.standard_normal(image.shape[:2], np.float32) * rng.uniform(1, 8)
