@@ -51,7 +51,7 @@ def _generate(folder: Path, seed: int, seconds: float) -> tuple[Path, Path]:
     """Write a synthetic drive, and return the paths of its bag and its map."""
     from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
 
-    drive, bag = SyntheticDrive(seed, duration_s=seconds), folder / _SYNTHETIC_BAG
+    drive, bag = SyntheticDrive(seed, duration_s=seconds, staring=True), folder / _SYNTHETIC_BAG
     with progress_bar() as bar:
         task = bar.add_task("Rendering a synthetic drive", total=len(drive.stamps_s))
         return bag, write_synthetic(drive, bag, on_frame=lambda: bar.advance(task))

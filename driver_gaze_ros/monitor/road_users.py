@@ -189,7 +189,12 @@ class RoadUsers:
                 track.alarm_s = stamp_s
                 break  # one a frame, as the stamp names the event
         return [
-            Alarm(MISSED_ROAD_USER, track.alarm_s, (track.detected.u, track.detected.v))
+            Alarm(
+                MISSED_ROAD_USER,
+                track.alarm_s,
+                (track.detected.u, track.detected.v),
+                track.detected,
+            )
             for track in self._tracks.values()
             if track.alarm_s is not None
         ]

@@ -14,11 +14,12 @@ MISSED_ROAD_USER = "missed road user"
 @dataclass(frozen=True)
 class Alarm:
     """`since_s` is when it was raised, so `kind` and `since_s` identify an event. `pixel` is the
-    centre of what was missed, in this frame."""
+    centre of what was missed, in this frame, and `person` is a missed road user."""
 
     kind: str
     since_s: float
     pixel: tuple[float, float] | None = None
+    person: DetectedObject | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,15 @@ from driver_gaze_ros.core.gaze import SCALED_GAZE, Gaze, GazeCode, on_scene
 from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.inference.preprocessor import STUCK_STAMPS
 from driver_gaze_ros.monitor.state import MonitorState
-from driver_gaze_ros.report.events import Event, EventLog, RecentGaze, Snapshot, take_snapshot
+from driver_gaze_ros.report.events import (
+    Event,
+    EventLog,
+    PeopleLog,
+    PersonInPath,
+    RecentGaze,
+    Snapshot,
+    take_snapshot,
+)
 from driver_gaze_ros.report.manoeuvres import Manoeuvre, ManoeuvreLog, Stretch
 from driver_gaze_ros.streets.tracker import STUCK_FIX_STAMPS
 
@@ -46,6 +54,7 @@ class DriveLog:
     rows: Rows
     first_frame: FrameInfo
     events: list[Event]
+    people: list[PersonInPath]
     stretches: list[Stretch]
     junctions_s: list[float]
     density_sums: dict[Manoeuvre, Floats]
@@ -123,7 +132,7 @@ class _Recorder:
         self._numbers = array("d")
         self._clock = _Clock()
         self._events, self._manoeuvres = EventLog(), ManoeuvreLog()
-        self._recent_gaze = RecentGaze()
+        self._people, self._recent_gaze = PeopleLog(), RecentGaze()
         self._fault_counts: Counter[str] = Counter()
         self._first_frame: FrameInfo | None = None
         self._moment_indices = [int((n + 0.5) * frame_count / MOMENTS) for n in range(MOMENTS)]
@@ -143,6 +152,7 @@ class _Recorder:
         self._recent_gaze.add(monitor.gaze)
         snapshot = partial(take_snapshot, frame, self._density, state.camera, self._recent_gaze)
         self._events.add(time_s, monitor.alarms, snapshot)
+        self._people.add(time_s, monitor.road_users, snapshot if played.prediction else None)
         if self._moment_indices and played.index >= self._moment_indices[0]:
             self._moment_indices = [index for index in self._moment_indices if index > played.index]
             self._moments.append((time_s, snapshot()))
@@ -178,6 +188,7 @@ class _Recorder:
             rows=rows,
             first_frame=self._first_frame,
             events=events,
+            people=self._people.finish(),
             stretches=manoeuvres.stretches,
             junctions_s=manoeuvres.junctions_s,
             density_sums=manoeuvres.sums,

@@ -1,9 +1,10 @@
-"""The monitor's alarms as events with a start, an end and a snapshot of the frame."""
+"""The monitor's alarms, and the people in the path, each with a start, an end and a snapshot."""
 
 import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import cv2
 import numpy as np
@@ -12,12 +13,14 @@ from driver_gaze_ros.core.camera import Camera, rescale
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, on_scene
+from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.inference.drawing import heat_image, overlay_image
 from driver_gaze_ros.inference.points import find_peaks
-from driver_gaze_ros.monitor.state import Alarm
+from driver_gaze_ros.monitor.state import Alarm, RoadUser
 from driver_gaze_ros.report.html import data_url
 
-MAX_SNAPSHOTS = 150  # which bounds the page at a few megabytes
+MIN_IN_PATH_S = 0.3  # anything shorter is a flicker of the detector
+MAX_SNAPSHOTS = 150  # of events, and of people, which bounds the page at a few megabytes
 RECENT_S = 2.0  # of gaze, shown in a snapshot
 _WIDTH_PX = 640
 _MAX_PATH_POINTS = 25
@@ -37,6 +40,7 @@ class Snapshot:
     region: Floats | None  # (2,): the centre of a missed region
     gaze_code: GazeCode | None  # the commonest one
     offset_deg: Floats | None  # (2,): how far right of and below the prediction the gaze was
+    box: Floats | None = None  # (2, 2): a person's upper left and lower right corners
 
 
 @dataclass(eq=False)
@@ -89,6 +93,91 @@ class EventLog:
             shortest.snapshot = None
 
 
+class Outcome(Enum):
+    MISSED = auto()  # the alarm was raised, whether or not a look followed
+    SEEN = auto()
+    UNKNOWN = auto()
+    NOT_SEEN = auto()  # but gone before the alarm was due
+
+
+@dataclass(eq=False)
+class PersonInPath:
+    """Times count from the start of the drive, but `seen_after_s` from `start_s`."""
+
+    start_s: float
+    end_s: float
+    number: int = 0
+    outcome: Outcome = Outcome.NOT_SEEN
+    seen_after_s: float | None = None
+    snapshot: Snapshot | None = None
+
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+class PeopleLog:
+    """Keeps every person in the path. Past `MAX_SNAPSHOTS`, the missed keep theirs first."""
+
+    def __init__(self) -> None:
+        self._people: list[PersonInPath] = []
+        self._active: dict[int, PersonInPath] = {}
+        self._in_path: set[int] = set()  # at the frame before
+        self._pictured: dict[int, Outcome] = {}  # what each active one's snapshot shows
+        self._with_snapshot: list[PersonInPath] = []
+
+    def add(
+        self,
+        time_s: float,
+        road_users: Iterable[RoadUser],
+        snapshot: Callable[..., Snapshot] | None,
+    ) -> None:
+        """There is no `snapshot` of a frame that the model skipped, as its boxes are old."""
+        current = {user.visit: user for user in road_users if user.visit is not None}
+        for visit in self._in_path:
+            self._active[visit].end_s = time_s
+        for visit in sorted(self._active.keys() - current.keys()):
+            self._end(visit)
+        self._in_path = {
+            v for v, user in current.items() if user.is_present and user.detected.in_path
+        }
+        for visit, user in current.items():
+            person = self._active.setdefault(visit, PersonInPath(time_s, time_s))
+            person.seen_after_s = user.seen_after_s
+            if user.missed or person.outcome is Outcome.MISSED:
+                person.outcome = Outcome.MISSED
+            elif user.seen_after_s is not None:
+                person.outcome = Outcome.SEEN
+            elif user.eyes_lost:
+                person.outcome = Outcome.UNKNOWN
+            is_telling = person.outcome in (Outcome.MISSED, Outcome.SEEN)
+            is_due = not person.snapshot or (is_telling and self._pictured[visit] != person.outcome)
+            if snapshot and user.is_present and is_due:
+                person.snapshot = snapshot(person=user.detected)
+                self._pictured[visit] = person.outcome
+
+    def finish(self) -> list[PersonInPath]:
+        for visit in list(self._active):
+            self._end(visit)
+        self._people.sort(key=lambda person: person.start_s)
+        for number, person in enumerate(self._people, start=1):
+            person.number = number
+        return self._people
+
+    def _end(self, visit: int) -> None:
+        person = self._active.pop(visit)
+        self._pictured.pop(visit, None)
+        if person.duration_s < MIN_IN_PATH_S:
+            return
+        self._people.append(person)
+        self._with_snapshot.append(person)
+        self._with_snapshot.sort(
+            key=lambda each: (each.outcome != Outcome.MISSED, -each.duration_s)
+        )
+        if len(self._with_snapshot) > MAX_SNAPSHOTS:
+            self._with_snapshot.pop().snapshot = None
+
+
 class RecentGaze:
     def __init__(self) -> None:
         self._samples: deque[Gaze] = deque(maxlen=1000)
@@ -111,14 +200,20 @@ def take_snapshot(
     camera: Camera,
     recent_gaze: RecentGaze,
     alarm: Alarm | None = None,
+    person: DetectedObject | None = None,
 ) -> Snapshot:
     samples = recent_gaze.before(frame.stamp_s)
-    region = alarm.pixel if alarm else None
+    person = alarm.person if alarm else person
+    region = alarm.pixel if alarm and not person else None
+    box = None
+    if person:
+        box = np.add((person.u, person.v), np.outer((-0.5, 0.5), (person.width, person.height)))
     codes = Counter(gaze.code for gaze in samples if gaze.code <= GazeCode.CABIN)
     pixels = np.array([(gaze.u, gaze.v) for gaze in samples if on_scene(gaze)]).reshape(-1, 2)
     offset_deg = None
     if len(pixels):
-        target = region or find_peaks(density, frame.size, 1)[0, :2]
+        target = (person.u, person.v) if person else region
+        target = target or find_peaks(density, frame.size, 1)[0, :2]
         gaze_rad, target_rad = camera.angles(np.array([np.median(pixels, axis=0), target]))
         offset_deg = np.degrees(gaze_rad - target_rad)
     stride = len(pixels) // _MAX_PATH_POINTS + 1
@@ -129,6 +224,7 @@ def take_snapshot(
         region=_to_percent(np.array(region), frame.size) if region else None,
         gaze_code=GazeCode(codes.most_common(1)[0][0]) if codes else None,
         offset_deg=offset_deg,
+        box=None if box is None else _to_percent(box, frame.size),
     )
 
 

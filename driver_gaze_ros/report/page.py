@@ -8,6 +8,7 @@ from typing import Any
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import UNDATED_START_S
 from driver_gaze_ros.drives.synthetic.drive import SYNTHETIC
+from driver_gaze_ros.monitor.road_users import MISSED_AFTER_S
 from driver_gaze_ros.networks.header import Header
 from driver_gaze_ros.report import plots, route, text
 from driver_gaze_ros.report.drive_log import BAND, DriveLog, mean_of
@@ -24,6 +25,7 @@ _TEMPLATE_CONSTANTS = {
     "outlined_share": plots.OUTLINED_SHARE,
     "band_share": BAND[1] - BAND[0],
     "min_turn_deg": MIN_TURN_DEG,
+    "missed_after_s": MISSED_AFTER_S,
     "recent_s": RECENT_S,
 }
 _DATED_FROM_S = UNDATED_START_S + 86_400

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from driver_gaze_ros.core.gaze import GazeCode
-from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION
+from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION, MISSED_ROAD_USER
 from driver_gaze_ros.report.drive_log import DriveLog, mean_of
-from driver_gaze_ros.report.events import Snapshot
+from driver_gaze_ros.report.events import Outcome, PersonInPath, Snapshot
 from driver_gaze_ros.report.manoeuvres import Manoeuvre
 from driver_gaze_ros.report.plots import KMH_PER_MPS
 
@@ -18,6 +18,12 @@ GAZE_CODE_NAMES = {
     GazeCode.CABIN: "cabin",
     GazeCode.BLINK_OR_SACCADE: "blinks and saccades",
     GazeCode.LOST: "not tracked",
+}
+_OUTCOMES = {
+    Outcome.SEEN: "seen",
+    Outcome.MISSED: "missed",
+    Outcome.NOT_SEEN: "briefly and unseen",
+    Outcome.UNKNOWN: "while the eyes were not tracked",
 }
 MOSTLY = 0.8  # of the time
 _NEAR_JUNCTION_S = 3.0
@@ -62,6 +68,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}s" if count else f"no {noun}s"
 
 
+def people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
+
+
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count) or counted(count, "time")
 
@@ -97,8 +107,40 @@ def driver_summary(log: DriveLog) -> str:
     return f"{lead} monitor {found}.{_while_standing(log)}"
 
 
+def people_summary(log: DriveLog) -> str:
+    if not log.people:
+        return ""
+    total = len(log.people)
+    were = f"{people(total)} {'was' if total == 1 else 'were'} in the path"
+    if not log.has("attentiveness"):
+        return f"{were}."
+    outcomes = Counter(person.outcome for person in log.people)
+    counts = [f"{outcomes[each]:,} {name}" for each, name in _OUTCOMES.items() if outcomes[each]]
+    return f"{were}: {', '.join(counts)}."
+
+
+def outcome(person: PersonInPath) -> str:
+    """Whether the driver saw them, and how soon."""
+    after_s = person.seen_after_s
+    if person.outcome is Outcome.MISSED:
+        return (
+            "Missed: never seen"
+            if after_s is None
+            else f"Missed: seen only after {duration(after_s)}"
+        )
+    if after_s is not None:
+        return (
+            f"Seen after {duration(after_s)}"
+            if after_s >= 0.05
+            else "Seen as they entered the path, or before"
+        )
+    if person.outcome is Outcome.UNKNOWN:
+        return "Unknown: the eyes were not tracked"
+    return "Not seen, but gone before the alarm was due"
+
+
 def _while_standing(log: DriveLog) -> str:
-    """A look aside at a red light is another matter than one at speed."""
+    """A lapse at a standstill is another matter than one at speed."""
     during = [log.manoeuvre_at(event.start_s) for event in log.events]
     standing = during.count(Manoeuvre.STANDING)
     if not standing:
@@ -112,6 +154,8 @@ def _findings(log: DriveLog) -> Iterator[str]:
     if away := [event.duration_s for event in log.events if event.kind == LOOKING_AWAY]:
         in_all = " in all" if len(away) > 1 else ""
         yield f"saw the driver look away {times(len(away))}, for {duration(sum(away))}{in_all}"
+    if missed := sum(event.kind == MISSED_ROAD_USER for event in log.events):
+        yield f"found {counted(missed, 'missed road user')}"
     if missed := sum(event.kind == MISSED_REGION for event in log.events):
         yield f"found {counted(missed, 'region')} that drew the prediction but not the eyes"
 
@@ -125,13 +169,11 @@ def headline_figures(log: DriveLog) -> list[tuple[str, str]]:
     if attentiveness is None:
         return shown
     kinds = Counter(event.kind for event in log.events)
+    missed = (MISSED_ROAD_USER, MISSED_REGION) if log.people else (MISSED_REGION,)
     return [
         (f"{attentiveness:.2f}", "mean attentiveness"),
         (f"{kinds[LOOKING_AWAY]:,}", "looking away"),
-        (
-            f"{kinds[MISSED_REGION]:,}",
-            "missed region" if kinds[MISSED_REGION] == 1 else "missed regions",
-        ),
+        *((f"{kinds[kind]:,}", kind if kinds[kind] == 1 else f"{kind}s") for kind in missed),
         (percent(log.known_fraction("attentiveness")), "of the time judged"),
         *shown,
     ]
@@ -160,6 +202,7 @@ def gaze_summary(snapshot: Snapshot) -> str:
         return "" if snapshot.gaze_code is None else "Eyes outside the camera's view"
     right_deg, down_deg = snapshot.offset_deg.tolist()
     target = "the predicted spot" if snapshot.region is None else "the region"
+    target = target if snapshot.box is None else "the person"
     min_deg = max(_NEAR_DEG, abs(right_deg) / 2, abs(down_deg) / 2)
     angles = {"right of": right_deg, "left of": -right_deg, "below": down_deg, "above": -down_deg}
     parts = [f"{angle:.0f}° {side}" for side, angle in angles.items() if angle >= min_deg]

@@ -18,11 +18,13 @@ from driver_gaze_ros.core.context import Context
 from driver_gaze_ros.core.errors import InputError, OutputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, truth_map
+from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.inference.predictor import Prediction
 from driver_gaze_ros.inference.preprocessor import FrameState
+from driver_gaze_ros.monitor.monitor import Monitor
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, MISSED_REGION, Alarm, MonitorState
 from driver_gaze_ros.networks.header import Header, Inputs
 from driver_gaze_ros.report import events, route
@@ -162,6 +164,51 @@ def test_an_event_has_a_snapshot_of_its_own_frame_with_the_gaze_and_the_region()
     assert event.snapshot.region == pytest.approx((50, 50))
     assert event.snapshot.gaze_path[-1] == pytest.approx((12.5, 50))
     assert wording.gaze_summary(event.snapshot) == "Eyes about 37° left of the region"
+
+
+def log_with_people(spans_s, eyes, seconds):
+    """Through the real monitor. A person stands far left during each span."""
+    monitor, drive = Monitor(), []
+    for frame in played(np.arange(10 * seconds) / 10):
+        time_s, stamp_s = frame.index / 10, frame.state.frame.stamp_s
+        if eyes:
+            monitor.add_gaze(Gaze(stamp_s, *eyes(time_s)))
+        ids = [id for id, (start_s, end_s) in enumerate(spans_s) if start_s <= time_s < end_s]
+        people = [DetectedObject(id, "person", *FAR_LEFT, 8, 18, 1, 0, True) for id in ids]
+        drive.append(replace(frame, monitor=monitor.update(stamp_s, DENSITY, CAMERA, None, people)))
+    return log_drive(drive, len(drive))
+
+
+def test_each_person_in_the_path_is_listed_with_whether_and_how_soon_they_were_seen():
+    spans_s = [(1, 3), (5, 7), (9, 12), (14, 15), (17, 19), (21, 21.1)]
+
+    def eyes(time_s):
+        if 1.6 <= time_s < 2 or 11.2 <= time_s < 11.6:
+            return FAR_LEFT
+        return (math.nan, math.nan, GazeCode.LOST) if 17.5 < time_s < 18.5 else CENTRE
+
+    log = log_with_people(spans_s, eyes, 23)
+    text = Page(html_of(log)).text
+    assert "5 people were in the path: 1 seen, 2 missed, 1 briefly and unseen, 1 while" in text
+    assert "Person 1 at 0:01.0, for 2.0 s Seen after 0.6 s" in text
+    assert "Person 2 at 0:05.0, for 2.0 s Missed: never seen" in text
+    assert "Person 3 at 0:09.0, for 3.0 s Missed: seen only after 2.2 s" in text
+    assert "Person 4 at 0:14.0, for 1.0 s Not seen" in text
+    assert "Person 5 at 0:17.0, for 2.0 s Unknown" in text
+    assert "2 missed road users" in text
+    assert "Eyes about 37° right of the person" in text
+    assert log.people[0].snapshot.box.ravel() == pytest.approx((10, 40, 15, 60))
+    assert log.people[0].snapshot.gaze_path[-1] == pytest.approx((12.5, 50))
+
+
+def test_without_gaze_people_are_listed_but_not_judged(monkeypatch):
+    monkeypatch.setattr(events, "MAX_SNAPSHOTS", 20)
+    log = log_with_people([(2 * n, 2 * n + 1) for n in range(22)], None, 44)
+    assert sum(person.snapshot is not None for person in log.people) == 20
+    text = Page(html_of(log)).text
+    assert "22 people were in the path." in text
+    assert "All 22 people" in text
+    assert not re.search("seen|missed road user|tracked", text, re.IGNORECASE)
 
 
 def test_a_look_into_the_cabin_needs_no_coordinates():
