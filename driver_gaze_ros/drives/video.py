@@ -174,8 +174,9 @@ def _created_s(container: av.container.InputContainer) -> float | None:
     # Apple's tag has the time zone, and survives an export, which resets the standard one.
     for tag in ("com.apple.quicktime.creationdate", "creation_time"):
         with suppress(KeyError, ValueError):
+            text = tags[tag].partition(";")[0]  # FFmpeg joins the values of a repeated tag
             # Python 3.10 reads a zone only as +02:00.
-            text = re.sub(r"([-+]\d\d)(\d\d)$", r"\1:\2", tags[tag].replace("Z", "+0000"))
+            text = re.sub(r"([-+]\d\d)(\d\d)$", r"\1:\2", text.replace("Z", "+0000"))
             created = datetime.fromisoformat(text)
             created_s = created.replace(tzinfo=created.tzinfo or timezone.utc).timestamp()
             if any(name.startswith("com.android.") for name in tags):

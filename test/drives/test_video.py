@@ -27,7 +27,7 @@ def write(path, times_ms=EVEN_MS, codec="libx264", tags=(), pixel_aspect=None, *
         container.metadata.update(tags)
         if pixel_aspect:
             stream.codec_context.sample_aspect_ratio = pixel_aspect
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times_ms is not EVEN_MS:
             stream.codec_context.time_base = TICK_S
         for index, time_ms in enumerate(times_ms):
