@@ -17,7 +17,7 @@ import typer
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.drives.frame_folder import read_boxes, read_frame_folder
-from driver_gaze_ros.evaluation.scoring import centred_gaussian
+from driver_gaze_ros.evaluation.score_table import centred_gaussian
 from driver_gaze_ros.inference.objects import CLASS_NAMES, PERSON, box_iou
 from driver_gaze_ros.training.invariance import CHANGES, peak_drifts
 from driver_gaze_ros.training.recipe import load_recipe
@@ -25,7 +25,7 @@ from driver_gaze_ros.training.recipe import load_recipe
 NEAR = 0.12  # a box's least height, as a fraction of the frame's
 PERSON_HEIGHT_M, PATH_M, FAR_M = 1.7, 2.0, 5.0
 MATCH_IOU = 0.3
-GAUSSIAN = centred_gaussian((160, 96)).numpy()
+GAUSSIAN = centred_gaussian((160, 96))
 
 
 def main(data: Path, model: str = "glance", rides: str = "01", drift_frames: int = 100) -> None:

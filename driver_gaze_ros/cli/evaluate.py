@@ -26,13 +26,30 @@ def evaluate(
             "images with fixations.csv. Sub-folders are clips.",
         ),
     ],
-    model: shared.Model = "glance",
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A model's name, or the path of a checkpoint or ONNX file. Repeat it to compare.",
+            show_default="glance, unless --predictions is given",
+        ),
+    ] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            help="Maps made elsewhere, named as the frames or as by predict --save-maps, with a "
+            "sub-folder for each bag or clip. Repeat it to compare.",
+        ),
+    ] = None,
     map_path: shared.OptionalMap = None,
     json_path: Annotated[
         Path | None, typer.Option("--json", dir_okay=False, help="Write every figure here.")
     ] = None,
     html_path: Annotated[
         Path | None, typer.Option("--html", dir_okay=False, help="Write a page with plots here.")
+    ] = None,
+    csv_path: Annotated[
+        Path | None, typer.Option("--csv", dir_okay=False, help="Write each frame's scores here.")
     ] = None,
     baseline: Annotated[
         str, typer.Option(help="The mean map to compare with: a name, or a checkpoint's path.")
@@ -72,11 +89,12 @@ def evaluate(
     gaze_topic: shared.Topic = "",
     force: shared.Force = False,
 ) -> None:
-    """Score a model against measured gaze, beside the mean map and a centred Gaussian."""
+    """Score models or saved maps against measured gaze, beside two baselines."""
     if not all(_MIN_GRID <= cells <= _MAX_GRID for cells in grid):
         raise SettingError(f"--grid takes sizes from {_MIN_GRID} to {_MAX_GRID}.")
-    if json_path and html_path and json_path.resolve() == html_path.resolve():
-        raise OutputError("--json and --html name the same file. Give each its own.")
+    outputs = [path for path in (json_path, csv_path, html_path) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise OutputError("Two of --json, --csv and --html name the same file. Give each its own.")
     if html_path and not find_spec("matplotlib"):
         raise SettingError("--html needs Matplotlib. In the repository: pip install -e '.[train]'")
 
@@ -99,15 +117,16 @@ def evaluate(
         seed=seed,
     )
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
-    plan = make_plan(sources, topics | {"gaze": gaze_topic}, model, baseline, protocol)
-    inputs = [*sources, map_path, find_model(model), find_model(baseline)]
+    predictions = predictions or []
+    models = model or ([] if predictions else ["glance"])
+    topics["gaze"] = gaze_topic
+    plan = make_plan(sources, topics, models, baseline, protocol, predictions)
+    inputs = [*sources, *predictions, map_path, *map(find_model, (*models, baseline))]
     inputs += [protocol.map_for(bag) for bag in plan.bags.values()]
 
     with ExitStack() as stack:
         drafts = {
-            path: stack.enter_context(staged(path, force=force, inputs=inputs))
-            for path in (json_path, html_path)
-            if path
+            path: stack.enter_context(staged(path, force=force, inputs=inputs)) for path in outputs
         }
         from driver_gaze_ros.evaluation import results, tables
 
@@ -117,6 +136,8 @@ def evaluate(
         Console().print(tables.for_terminal(result.document))
         if json_path:
             drafts[json_path].write_text(json.dumps(result.document, indent=2) + "\n")
+        if csv_path:
+            tables.write_csv(drafts[csv_path], plan, result)
         if html_path:
             from driver_gaze_ros.evaluation.page import render_page
 

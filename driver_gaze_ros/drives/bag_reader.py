@@ -3,9 +3,10 @@
 import logging
 import struct
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import count
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -172,13 +173,20 @@ class Bag:
             with suppress(*_MALFORMED):
                 yield message.time_ns * 1e-9, role, _cdr(message)
 
-    def drive(self, roles: Collection[str] | None = None, *, pixels: bool = True) -> Drive:
+    def drive(
+        self,
+        roles: Collection[str] | None = None,
+        *,
+        pixels: bool = True,
+        decoded: Container[int] = (),
+    ) -> Drive:
         """A `FrameInfo` stands for each frame if the bag has no images, or without `pixels`.
 
-        Frames come with their class labels, if the bag has any.
+        Even then, the images with the indices in `decoded` are frames. Frames come with their class
+        labels, if the bag has any.
         """
         warnings: list[str] = []
-        events = self._events(roles, pixels, warnings)
+        events = self._events(roles, pixels, warnings, decoded)
         if pixels and "classes" in self.annotations:
             events = _with_classes(
                 self._events((*(roles or self.topics), "classes"), pixels, warnings)
@@ -201,13 +209,17 @@ class Bag:
                 yield role_of[message.topic], message
 
     def _events(
-        self, roles: Collection[str] | None, pixels: bool, warnings: list[str]
+        self,
+        roles: Collection[str] | None,
+        pixels: bool,
+        warnings: list[str],
+        decoded: Container[int] = (),
     ) -> Iterator[Event]:
         left_out: Counter[str] = Counter()
         first_error: dict[str, str] = {}
         size: tuple[int, int] | None = None
         fix_lead_s = 0.0  # of the last fix's stamp over its arrival
-        read_image = ImageReader()
+        read_image, image_indices = ImageReader(), count()
         readers: dict[str, Callable[[Any, float], Reading | None]] = _READERS | {
             "image": read_image,
             "imu": sensors.ImuReader(),
@@ -226,7 +238,7 @@ class Bag:
                     stamp_s = stamp_s or arrival_s
                 if role == "fix":
                     fix_lead_s = stamp_s - arrival_s
-                if role == "image" and not pixels:
+                if role == "image" and not pixels and next(image_indices) not in decoded:
                     size = size or read_image(message, stamp_s).size  # only the first is decoded
                     readings: list[Reading | None] = [FrameInfo(stamp_s, size)]
                 else:
@@ -238,10 +250,10 @@ class Bag:
                 first_error.setdefault(role, str(error))
                 continue
             yield from ((arrival_s, reading) for reading in readings if reading is not None)
-        for role, count in left_out.items():
-            if role == self.frame_role and count == self.counts[role]:
+        for role, total in left_out.items():
+            if role == self.frame_role and total == self.counts[role]:
                 raise InputError(first_error[role])
-            warnings.append(f"Left out {count} unreadable {role} messages. {first_error[role]}")
+            warnings.append(f"Left out {total} unreadable {role} messages. {first_error[role]}")
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:

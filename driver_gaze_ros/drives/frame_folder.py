@@ -16,14 +16,13 @@ from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.core.errors import InputError, did_you_mean
 from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.core.limits import check_image_size
 from driver_gaze_ros.drives.tables import Table, parse_number
-from driver_gaze_ros.messages.images import decode_image
+from driver_gaze_ros.messages.images import decode_image, image_size
 
 DEFAULT_VIEWER = "driver"
 DEFAULT_SIGMA_OF_WIDTH = 0.03
@@ -59,14 +58,16 @@ class Still:
         return self.name.rpartition("/")[0]
 
     def read_bgr(self) -> Pixels:
-        return decode_image(_read_bytes(self.path), str(self.path))
+        return read_bgr(self.path)
 
-    def ground_truth(
-        self, image_size: tuple[int, int], grid_size: tuple[int, int]
-    ) -> NDArray[np.float32]:
+    def read_size(self) -> tuple[int, int]:
+        """The image's width and height."""
+        return image_size(_read_bytes(self.path), str(self.path))
+
+    def ground_truth(self, size: tuple[int, int], grid_size: tuple[int, int]) -> Floats:
         """A density (rows, columns) over the whole image; all zeros for a blank map.
 
-        Sizes are (width, height).
+        `size` is the image's. Sizes are (width, height).
         """
         if self.fixations is None:
             assert self.map_path is not None
@@ -75,7 +76,7 @@ class Still:
             raise InputError(
                 f"The fixations on {self.path} all lie within 0 to 1. Give them in pixels."
             )
-        return truth_map(self.fixations, image_size, self.sigma_of_width * image_size[0], grid_size)
+        return truth_map(self.fixations, size, self.sigma_of_width * size[0], grid_size)
 
 
 def is_frame_folder(path: Path) -> bool:
@@ -106,6 +107,15 @@ def read_frame_folder(
             "fixations.csv. Check the path."
         )
     return stills
+
+
+def read_bgr(path: Path) -> Pixels:
+    return decode_image(_read_bytes(path), str(path))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images directly in a folder, in the order in which they are played."""
+    return [path for path in _visible(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def find_images(folder: Path, extra_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
@@ -151,31 +161,39 @@ def find_maps(folder: Path, names: list[str]) -> list[Path]:
     return [maps[key] for key in keys]
 
 
-def read_map(path: Path, grid_size: tuple[int, int] | None = None) -> NDArray[np.float32]:
+def read_map(path: Path, grid_size: tuple[int, int] | None = None) -> Floats:
     """A grey image or a `.npy` array as a density (rows, columns); all zeros if it is blank."""
     values = _read_array(path)
-    check_image_size(values.shape[1], values.shape[0], str(path))
     if not np.isfinite(values).all() or values.min() < 0:
         raise InputError(f"{path} has negative or non-finite values. Save a density, not its log.")
-    if grid_size and grid_size != values.shape[::-1]:
-        is_larger = values.shape[1] >= grid_size[0] and values.shape[0] >= grid_size[1]
-        interpolation = cv2.INTER_AREA if is_larger else cv2.INTER_LINEAR
-        values = cv2.resize(values, grid_size, interpolation=interpolation)
-    return np.asarray(values / (values.sum() or 1), np.float32)
+    return resize_density(values, grid_size or values.shape[::-1], average=True)
+
+
+def resize_density(density: Floats, size: tuple[int, int], *, average: bool = False) -> Floats:
+    """To (columns, rows), summing to 1: bilinearly, or if it shrinks and `average`, by area."""
+    rows, columns = density.shape
+    if (columns, rows) != size:
+        by_area = average and columns >= size[0] and rows >= size[1]
+        method = cv2.INTER_AREA if by_area else cv2.INTER_LINEAR
+        density = cv2.resize(density, size, interpolation=method)  # type: ignore[assignment]
+    return density / max(density.sum(), 1e-30)
 
 
 def _read_array(path: Path) -> np.ndarray:
     try:
         if path.suffix.lower() == ".npy":
-            values = np.load(path).astype(np.float32).squeeze()
+            values = np.load(path, mmap_mode="r").squeeze()
         else:
             encoded = np.frombuffer(_read_bytes(path), np.uint8)
             values = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    except (cv2.error, ValueError, OSError, EOFError):
+    except (cv2.error, ValueError, OSError, EOFError, AttributeError):
         values = None
-    if values is None or values.ndim not in (2, 3):
+    if values is None or values.ndim not in (2, 3) or values.dtype.kind not in "buif":
         raise InputError(f"{path} is neither a whole image nor a 2-D array.")
-    values = values.astype(np.float32)
+    if not values.size or values.shape[2:] not in ((), (3,)):
+        raise InputError(f"{path} has the shape {values.shape}. Save one map, as (rows, columns).")
+    check_image_size(values.shape[1], values.shape[0], str(path))
+    values = np.array(values, np.float32)
     if values.ndim == 2:
         return values
     # A JPEG leaves a few grey levels between the channels of a grey image.

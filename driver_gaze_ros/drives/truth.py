@@ -1,7 +1,8 @@
 """The ground truth and labels of any bag, frame by frame."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
-from driver_gaze_ros.core.frame import FrameInfo
+from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeUnitsCheck, on_scene, truth_map
 from driver_gaze_ros.core.timing import StampFilter
 from driver_gaze_ros.drives.bag_reader import Bag
-from driver_gaze_ros.drives.drive import Fixations, Labels, TruthMap
+from driver_gaze_ros.drives.drive import Event, Fixations, Labels, TruthMap
 from driver_gaze_ros.messages.images import decode_image
 
 Density = NDArray[np.float32]
@@ -33,14 +34,24 @@ class Truth:
 
     source: str
     stamps_s: Floats
-    _draw: Callable[[float], Density | None]
+    frame_size: Size
+    grid: Size
+    _look_up: Callable[[float], Floats | TruthMap | None]  # fixations, or a stored map
     _labels: list[dict[str, str]]
 
     def map_at(self, index: int) -> Density | None:
         """(rows, columns), summing to 1; None if the frame has no ground truth or is left out."""
-        if self._labels[index].get("left_out", "no") != "no":
+        found = self._at(index)
+        if isinstance(found, TruthMap):
+            return _resample(found, self.grid)
+        if found is None:
             return None
-        return self._draw(self.stamps_s[index])
+        return truth_map(found, self.frame_size, SIGMA_OF_WIDTH * self.frame_size[0], self.grid)
+
+    def fixations_at(self, index: int) -> Floats | None:
+        """The points (N, 2) that `map_at` blurs, in pixels; None if it has none to blur."""
+        found = self._at(index)
+        return None if isinstance(found, TruthMap) else found
 
     def labels_at(self, index: int) -> dict[str, str]:
         return dict(self._labels[index])
@@ -49,56 +60,84 @@ class Truth:
         """The frame nearest to a stamp, for a reader that skips some, such as unreadable images."""
         return int(np.abs(self.stamps_s - stamp_s).argmin())
 
+    def _at(self, index: int) -> Floats | TruthMap | None:
+        if self._labels[index].get("left_out", "no") != "no":
+            return None
+        found = self._look_up(self.stamps_s[index])
+        return found if isinstance(found, TruthMap) or (found is not None and len(found)) else None
+
 
 def read_truth(bag: Bag, grid: Size, straight_ahead: tuple[float, float] | None = None) -> Truth:
     """Ground truth on a grid of (width, height): the bag's own if it has any, else its gaze.
 
     Recorded gaze must lie mostly near `straight_ahead`, in fractions of the image, or its centre.
     """
-    if "truth_map" in bag.annotations:
-        role = "truth_map"
-    elif "fixations" in bag.annotations:
-        role = "fixations"
-    else:
-        role = "gaze"
-        bag.refuse_several(role)
-    if bag.notes.get("truth") == "none" or role not in bag.topics | bag.annotations:
-        raise InputError(
-            f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "
-            "the data set with its annotations."
-        )
-    by_type = _read_by_type(bag, (bag.frame_role, role, "labels"))
-    if not by_type[FrameInfo]:
-        bag.require("image")
-    stamps_s, size = _stamps_s(by_type[FrameInfo]), by_type[FrameInfo][0].size
-
-    if role == "truth_map":
-        draw = _per_frame(by_type[TruthMap], lambda item: _resample(item, grid))
-    elif role == "fixations":
-        draw = _per_frame(by_type[Fixations], lambda item: _blur(item.points, size, grid))
-    else:
-        if "source" not in bag.notes:  # our converters write pixels
-            _check_units(bag, by_type[Gaze], size, straight_ahead or (0.5, 0.5))
-        draw = _from_gaze(by_type[Gaze], size, grid)
-    labels = sorted(by_type[Labels], key=lambda item: item.stamp_s)
-    values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
-    active = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
-    source = bag.notes.get("truth") or bag.notes.get("source") or role
-    return Truth(source, stamps_s, draw, [values[i] for i in active])
+    collector = TruthCollector(bag)
+    for _ in collector.watch(bag.drive(collector.roles, pixels=False).events):
+        pass
+    return collector.finish(grid, straight_ahead)
 
 
-def _read_by_type(bag: Bag, roles: tuple[str, ...]) -> dict[type, list[Any]]:
-    """Frames and gaze get the stamps that the predictor and the monitor give them."""
-    by_type: dict[type, list[Any]] = defaultdict(list)
-    filters = {FrameInfo: StampFilter(), Gaze: StampFilter()}
-    for arrival_s, reading in bag.drive(roles, pixels=False).events:
-        if isinstance(reading, FrameInfo | Gaze):
-            stamp_s = filters[type(reading)].stamp(reading.stamp_s, arrival_s)
-            # Late messages keep their own stamps: ground truth need not be causal.
-            if stamp_s is not None and stamp_s != reading.stamp_s:
-                reading = replace(reading, stamp_s=stamp_s)
-        by_type[type(reading)].append(reading)
-    return by_type
+class TruthCollector:
+    """`read_truth` in two steps, for a caller that reads the bag anyway. It must read `roles`."""
+
+    def __init__(self, bag: Bag) -> None:
+        if "truth_map" in bag.annotations:
+            role = "truth_map"
+        elif "fixations" in bag.annotations:
+            role = "fixations"
+        else:
+            role = "gaze"
+            bag.refuse_several(role)
+        if bag.notes.get("truth") == "none" or role not in bag.topics | bag.annotations:
+            raise InputError(
+                f"{bag.path} has no ground truth. Record measured gaze on /driver/gaze, or convert "
+                "the data set with its annotations."
+            )
+        bag.require_frames()
+        self.roles = bag.frame_role, role, "labels"
+        self._bag, self._role = bag, role
+        self._frame_size: Size | None = None
+        self._stamps_s: list[float] = []
+        self._by_type: dict[type, list[Any]] = defaultdict(list)
+
+    def watch(self, events: Iterator[Event]) -> Iterator[Event]:
+        """The same events. Frames and gaze are noted under the stamps that the predictor and the
+        monitor give them, but late ones are kept: ground truth need not be causal."""
+        frame_stamps, gaze_stamps = StampFilter(), StampFilter()
+        for event in events:
+            arrival_s, reading = event
+            if isinstance(reading, Gaze):
+                stamp_s = gaze_stamps.stamp(reading.stamp_s, arrival_s)
+                if stamp_s is not None and stamp_s != reading.stamp_s:
+                    reading = replace(reading, stamp_s=stamp_s)
+                self._by_type[Gaze].append(reading)
+            elif isinstance(reading, (FrameInfo, Frame)):
+                stamp_s = frame_stamps.stamp(reading.stamp_s, arrival_s)
+                self._stamps_s.append(reading.stamp_s if stamp_s is None else stamp_s)
+                self._frame_size = self._frame_size or reading.size
+            elif isinstance(reading, (Labels, Fixations, TruthMap)):
+                self._by_type[type(reading)].append(reading)
+            yield event
+
+    def finish(self, grid: Size, straight_ahead: tuple[float, float] | None = None) -> Truth:
+        bag, by_type, size = self._bag, self._by_type, self._frame_size
+        if size is None:
+            raise InputError(f"{bag.path} has no frame that can be read.")
+        if self._role == "truth_map":
+            look_up = _per_frame(by_type[TruthMap], lambda stored: stored)
+        elif self._role == "fixations":
+            look_up = _per_frame(by_type[Fixations], lambda item: _inside(item.points, size))
+        else:
+            if "source" not in bag.notes:  # our converters write pixels
+                _check_units(bag, by_type[Gaze], size, straight_ahead or (0.5, 0.5))
+            look_up = _from_gaze(by_type[Gaze], size)
+        stamps_s = np.array(self._stamps_s)
+        labels = sorted(by_type[Labels], key=lambda item: item.stamp_s)
+        values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
+        active = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
+        source = bag.notes.get("truth") or bag.notes.get("source") or self._role
+        return Truth(source, stamps_s, size, grid, look_up, [values[i] for i in active])
 
 
 def _check_units(bag: Bag, gaze: list[Gaze], size: Size, ahead: tuple[float, float]) -> None:
@@ -109,35 +148,31 @@ def _check_units(bag: Bag, gaze: list[Gaze], size: Size, ahead: tuple[float, flo
         raise InputError(f"{bag.path}: {check.fault.message}")
 
 
-def _from_gaze(gaze: list[Gaze], size: Size, grid: Size) -> Callable[[float], Density | None]:
+def _from_gaze(gaze: list[Gaze], size: Size) -> Callable[[float], Floats]:
     kept = sorted(filter(on_scene, gaze), key=lambda sample: sample.stamp_s)
-    times_s, points = _stamps_s(kept), np.array([(g.u, g.v) for g in kept]).reshape(-1, 2)
+    times_s = [sample.stamp_s for sample in kept]
+    points = _inside(np.array([(sample.u, sample.v) for sample in kept]).reshape(-1, 2), size)
 
-    def draw(stamp_s: float) -> Density | None:
-        first, end = times_s.searchsorted((stamp_s - HALF_WINDOW_S, stamp_s + HALF_WINDOW_S))
-        return _blur(points[first:end], size, grid)
+    def look_up(stamp_s: float) -> Floats:
+        first = bisect_left(times_s, stamp_s - HALF_WINDOW_S)
+        return points[first : bisect_left(times_s, stamp_s + HALF_WINDOW_S)]
 
-    return draw
+    return look_up
 
 
-def _per_frame(
-    items: list[Any], render: Callable[[Any], Density | None]
-) -> Callable[[float], Density | None]:
+def _per_frame(items: list[Any], content: Callable[[Any], Any]) -> Callable[[float], Any]:
     items = sorted(items, key=lambda item: item.stamp_s)
     times_s = _stamps_s(items)
 
-    def draw(stamp_s: float) -> Density | None:
+    def look_up(stamp_s: float) -> Any:
         first, end = times_s.searchsorted((stamp_s - _SAME_FRAME_S, stamp_s + _SAME_FRAME_S))
-        return render(items[first]) if end > first else None
+        return content(items[first]) if end > first else None
 
-    return draw
+    return look_up
 
 
-def _blur(points: Floats, size: Size, grid: Size) -> Density | None:
-    if not len(points):
-        return None
-    inside = points.clip(0, (size[0] - 1, size[1] - 1))
-    return truth_map(inside, size, SIGMA_OF_WIDTH * size[0], grid)
+def _inside(points: Floats, size: Size) -> Floats:
+    return points.clip(0, (size[0] - 1, size[1] - 1))
 
 
 def _resample(stored: TruthMap, grid: Size) -> Density | None:

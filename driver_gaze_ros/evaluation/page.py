@@ -3,6 +3,7 @@
 from io import BytesIO
 from typing import Any
 
+import cv2
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +11,13 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.evaluation import tables
 from driver_gaze_ros.evaluation.bootstrap import FEW_RUNS
+from driver_gaze_ros.evaluation.plan import BASELINES
 from driver_gaze_ros.evaluation.results import Json, Result
-from driver_gaze_ros.evaluation.scoring import METHODS
+from driver_gaze_ros.evaluation.score_table import METRICS
+from driver_gaze_ros.inference.drawing import heat_image, overlay_image
 from driver_gaze_ros.report.html import data_url, render
 
 _BLUE, _ORANGE, _GREY, _INK = "#1f5fbf", "#d9730d", "#98a2ad", "#1c2530"
@@ -35,24 +39,63 @@ _WIDTH_IN = 10.5
 _MARKERS = {"gaussian": (_GREY, "x"), "mean_map": (_ORANGE, "s"), "model": (_BLUE, "o")}
 _MAX_LABELLED_RUNS = 12
 _MAX_LISTED_RUNS = 500
+_STRIP_FRAMES = 6
+_TILE_SIZE = 320, 180
 
 
 def render_page(result: Result) -> str:
-    document = result.document
+    documents = tables.models(result.document)
+    figures: dict[str, dict[str, str]] = {name: {} for name in documents}
     with matplotlib.rc_context(_STYLE):
-        figures = {
-            "runs": _as_svg(_plot_runs(document["runs"])),
-            "maps": _as_svg(_plot_mean_maps(result.mean_maps)),
-        }
-        if tables.has_subsets(document):
-            figures["subsets"] = _as_svg(_plot_subsets(document["subsets"]))
+        mean_maps = _as_svg(_plot_mean_maps(result.mean_maps, list(documents)))
+        for name, document in documents.items():
+            figures[name]["runs"] = _as_svg(_plot_runs(document["runs"]))
+            if tables.has_subsets(document):
+                figures[name]["subsets"] = _as_svg(_plot_subsets(document["subsets"]))
     return render(
         __package__,
         "evaluation.html",
-        result=document,
+        result=result.document,
+        strip=_strip(result),
+        mean_maps=mean_maps,
         figures=figures,
         text=tables,
         max_listed_runs=_MAX_LISTED_RUNS,
+    )
+
+
+def _strip(result: Result) -> list[Json]:
+    """Frames at even steps, whatever their scores: the image, the ground truth and each model."""
+    examples = [(name, each) for name, run in result.frames.items() for each in run.examples]
+    count = min(len(examples), _STRIP_FRAMES)
+    rows = []
+    for step in range(count):
+        name, (number, rgb, maps) = examples[(2 * step + 1) * len(examples) // (2 * count)]
+        if rgb is None:
+            image, tiles = None, [heat_image(each, _TILE_SIZE) for each in maps]
+        else:
+            image = _as_jpeg(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+            tiles = [overlay_image(Frame(0.0, rgb), each, np.empty((0, 3))) for each in maps]
+        frames = result.frames[name]
+        scores = frames.scores[frames.numbers.searchsorted(number), : len(maps) - 1]
+        rows.append(
+            {
+                "run": name,
+                "frame": number,
+                "image": image,
+                "truth": _as_jpeg(tiles[0]),
+                "models": [
+                    (_as_jpeg(tile), cc)
+                    for tile, cc in zip(tiles[1:], scores[:, METRICS.index("cc")], strict=True)
+                ],
+            }
+        )
+    return rows
+
+
+def _as_jpeg(bgr: np.ndarray) -> str:
+    return data_url(
+        "image/jpeg", cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
     )
 
 
@@ -122,10 +165,10 @@ def _plot_runs(runs: Json) -> Figure:
     return figure
 
 
-def _plot_mean_maps(maps: dict[str, Floats]) -> Figure:
-    """For each subset's (ground truth and METHODS, rows, columns), a row on one colour scale."""
-    figure = Figure((_WIDTH_IN, 0.3 + 1.5 * len(maps)))
-    titles = "measured gaze", *(tables.ROW_NAMES[method] for method in METHODS)
+def _plot_mean_maps(maps: dict[str, Floats], names: list[str]) -> Figure:
+    """For each subset's maps of the ground truth, models and baselines, a row on one scale."""
+    titles = "measured gaze", *names, *(tables.ROW_NAMES[baseline] for baseline in BASELINES)
+    figure = Figure((_WIDTH_IN, 0.3 + 6 * len(maps) / len(titles)))
     no_ticks: dict[str, Any] = {"xticks": [], "yticks": []}
     grid = figure.subplots(len(maps), len(titles), squeeze=False, subplot_kw=no_ticks)
     for row, (name, densities) in zip(grid, maps.items(), strict=True):

@@ -4,7 +4,7 @@ A *run* is a recording that is played on its own, and the unit that the bootstra
 a clip of a frame folder, or one of its loose images.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -13,20 +13,36 @@ from os.path import commonpath
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG
+from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError, SettingError
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import UNDATED_START_S, Drive, interleave, is_bag
-from driver_gaze_ros.drives.frame_folder import DEFAULT_VIEWER, Still, read_frame_folder
+from driver_gaze_ros.drives.frame_folder import (
+    DEFAULT_VIEWER,
+    Still,
+    list_images,
+    read_bgr,
+    read_frame_folder,
+)
 from driver_gaze_ros.drives.runs import map_for
+from driver_gaze_ros.drives.saved_maps import (
+    SavedMaps,
+    find_map_folder,
+    maps_of_images,
+    numbered_maps,
+)
 from driver_gaze_ros.networks.catalog import find_model, without_frames
 from driver_gaze_ros.networks.header import Header, read_header
 
 GRID = (96, 54)
+BASELINES = ("mean_map", "gaussian")
 _EVERY_IN_BAGS = 8  # neighbouring frames of a video are nearly alike
 _NAMES_SHOWN = 8
+_MAX_OUTSIDE = 0.25  # of a folder's fixations; with more, they are in another image's pixels
 
 
 @dataclass(frozen=True)
@@ -52,20 +68,25 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Clip:
-    """The frames of one sub-folder, in order. An image in no sub-folder is a clip of its own."""
+    """The images of one sub-folder, in order, and those with ground truth by their index.
 
-    stills: list[Still]
+    An image in no sub-folder is a clip of its own. `folder` names the input that it is from.
+    """
+
+    images: list[Path]
+    stills: dict[int, Still]
+    folder: str
 
     @property
     def truth_source(self) -> str:
-        return "maps" if self.stills[0].fixations is None else "fixations"
+        return "maps" if next(iter(self.stills.values())).fixations is None else "fixations"
 
     def drive(self, fps: float) -> Drive:
         frames = (
-            Frame(UNDATED_START_S + index / fps, still.read_bgr(), cv2.COLOR_BGR2RGB)
-            for index, still in enumerate(self.stills)
+            Frame(UNDATED_START_S + index / fps, read_bgr(image), cv2.COLOR_BGR2RGB)
+            for index, image in enumerate(self.images)
         )
-        return Drive(interleave(frames), len(self.stills))
+        return Drive(interleave(frames), len(self.images))
 
 
 Run = Bag | Clip
@@ -85,14 +106,27 @@ class ScoredModel:
 
 
 @dataclass(frozen=True)
+class Predictions:
+    """A folder of maps that were made elsewhere, and those of each run."""
+
+    name: str
+    maps: dict[str, SavedMaps]
+
+
+@dataclass(frozen=True)
 class Plan:
-    """`runs` are keyed by short names, and `unit` is the user's word for one of them."""
+    """`runs` are keyed by short names, and `unit` is the user's word for one of them.
+
+    `fixations` are all those (N, 2) of each frame folder, as fractions of their images.
+    """
 
     runs: Mapping[str, Run]
     unit: str
     every: int
-    model: ScoredModel
+    models: list[ScoredModel]
+    predictions: list[Predictions]
     baseline: ScoredModel
+    fixations: dict[str, Floats]
     protocol: Protocol
 
     @property
@@ -100,8 +134,25 @@ class Plan:
         return {name: run for name, run in self.runs.items() if isinstance(run, Bag)}
 
     @property
+    def compared(self) -> list[ScoredModel | Predictions]:
+        return [*self.models, *self.predictions]
+
+    @property
     def prediction_count(self) -> int:
         return sum(ceil(_frame_count(run) / self.every) for run in self.runs.values())
+
+    def spread_frames(self, count: int) -> dict[str, set[int]]:
+        """Indices by run, among which are `count` predicted frames at even steps over all runs."""
+        total = self.prediction_count
+        picks = sorted({(2 * step + 1) * total // (2 * count) for step in range(count)})
+        indices: dict[str, set[int]] = defaultdict(set)
+        for name, run in self.runs.items():
+            in_run = ceil(_frame_count(run) / self.every)
+            for pick in picks:
+                if 0 <= pick < in_run:  # a dropped frame may shift the predicted ones
+                    indices[name].update(range(pick * self.every, (pick + 1) * self.every))
+            picks = [pick - in_run for pick in picks]
+        return dict(indices)
 
 
 @dataclass(frozen=True)
@@ -144,9 +195,19 @@ SUBSETS = (
 
 
 def make_plan(
-    paths: Sequence[Path], topics: Mapping[str, str], model: str, baseline: str, protocol: Protocol
+    paths: Sequence[Path],
+    topics: Mapping[str, str],
+    models: str | Sequence[str],
+    baseline: str,
+    protocol: Protocol,
+    predictions: Sequence[Path] = (),
 ) -> Plan:
-    """`paths` are all bags, or all frame folders."""
+    """`paths` are all bags, or all frame folders. `predictions` are folders of saved maps."""
+    models = [models] if isinstance(models, str) else models
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(f"There is no bag or folder at {absent[0]}. Check the path.")
+    if absent := [folder for folder in predictions if not folder.is_dir()]:
+        raise InputError(f"There is no folder of maps at {absent[0]}. Check --predictions.")
     # Sorted, so that the intervals do not depend on the order in which the inputs were listed.
     paths = sorted(path.resolve() for path in paths)
     root = commonpath([path.parent for path in paths])
@@ -157,15 +218,30 @@ def make_plan(
     if folders:
         kinds = {names[path]: "folders" if path in folders else "bags" for path in paths}
         _refuse_mixed("bags and frame folders", kinds)
-        runs = clips = _open_folders({names[path]: path for path in paths}, protocol)
-        unit = "clip" if any(clip.stills[0].clip for clip in clips.values()) else "image"
+        if protocol.map_path:
+            raise SettingError("A folder of frames has no GPS to place on a map. Leave out --map.")
+        stills = {names[path]: read_frame_folder(path, protocol.viewer) for path in paths}
         every, has_images = protocol.every or 1, True
+        runs, saved = _open_folders(stills, every, predictions)
+        unit = "clip" if any(still.clip for each in stills.values() for still in each) else "image"
+        fixations = {names[path]: _fixations(path, stills[names[path]]) for path in paths}
     else:
         runs = bags = _open_bags([(names[path], path) for path in paths], topics, protocol)
-        unit, every = "run", protocol.every or _EVERY_IN_BAGS
+        unit, every, fixations = "run", protocol.every or _EVERY_IN_BAGS, {}
         has_images = all("image" in bag.topics for bag in bags.values())
-    models = _find(model, has_images), _find(baseline, has_images)
-    return Plan(runs, unit, every, *models, protocol)
+        saved = [_maps_of_bags(folder, bags) for folder in predictions]
+
+    labels = _distinct([_short_name(Path(each)) for each in (*models, *predictions)])
+    return Plan(
+        runs,
+        unit,
+        every,
+        [_find(model, label, has_images) for model, label in zip(models, labels, strict=False)],
+        [Predictions(*each) for each in zip(labels[len(models) :], saved, strict=True)],
+        _find(baseline, _short_name(Path(baseline)), has_images),
+        fixations,
+        protocol,
+    )
 
 
 def refuse_mixed_truth(source_of: Mapping[str, str]) -> None:
@@ -203,20 +279,60 @@ def _open_bags(
     return bags
 
 
-def _open_folders(folders: Mapping[str, Path], protocol: Protocol) -> dict[str, Clip]:
-    if protocol.map_path:
-        raise SettingError("A folder of frames has no GPS to place it on a map. Leave out --map.")
-    clips: dict[str, Clip] = {}
-    for folder_name, folder in folders.items():
-        prefix = f"{folder_name}/" if len(folders) > 1 else ""
-        stills = read_frame_folder(folder, protocol.viewer)
-        for still in [still for still in stills if not still.clip][:: protocol.every]:
-            clips[prefix + still.name] = Clip([still])
+def _maps_of_bags(root: Path, bags: Mapping[str, Bag]) -> dict[str, SavedMaps]:
+    return {
+        name: numbered_maps(find_map_folder(root, name, len(bags) == 1), _frame_count(bag))
+        for name, bag in bags.items()
+    }
+
+
+def _open_folders(
+    folders: Mapping[str, list[Still]], every: int, predictions: Sequence[Path]
+) -> tuple[dict[str, Clip], list[dict[str, SavedMaps]]]:
+    """The runs, and their maps in each folder of `predictions`."""
+    groups: dict[tuple[str, Path], list[Still]] = defaultdict(list)
+    for folder, stills in folders.items():
         for still in stills:
-            if still.clip:
-                clips.setdefault(prefix + still.clip, Clip([])).stills.append(still)
+            groups[folder, still.path.parent].append(still)
+
+    clips: dict[str, Clip] = {}
+    saved: list[dict[str, SavedMaps]] = [{} for _ in predictions]
+    for (folder, parent), stills in groups.items():
+        prefix = f"{folder}/" if len(folders) > 1 else ""
+        images = list_images(parent)
+        by_path = {still.path: still for still in stills}
+        labelled = {index: by_path[path] for index, path in enumerate(images) if path in by_path}
+        clip_name = stills[0].clip
+        if clip_name:
+            scored = [index for index in labelled if index % every == 0]
+            clips[prefix + clip_name] = Clip(images, labelled, folder)
+        else:
+            scored = list(labelled)[::every]
+            for still in map(labelled.__getitem__, scored):
+                clips[prefix + still.name] = Clip([still.path], {0: still}, folder)
+
+        for root, by_run in zip(predictions, saved, strict=True):
+            place = find_map_folder(root, (prefix + clip_name).rstrip("/"), len(groups) == 1)
+            maps = maps_of_images(place, images, labelled, scored)
+            if clip_name:
+                by_run[prefix + clip_name] = maps
+            else:
+                for index in scored:
+                    by_run[prefix + labelled[index].name] = SavedMaps(place, {0: maps.files[index]})
     refuse_mixed_truth({name: clip.truth_source for name, clip in clips.items()})
-    return clips
+    return clips, saved
+
+
+def _fixations(folder: Path, stills: list[Still]) -> Floats:
+    each = [still.fixations / still.read_size() for still in stills if still.fixations is not None]
+    points = np.concatenate([np.empty((0, 2)), *each])
+    outside = ((points < 0) | (points > 1)).any(1).sum()
+    if outside > _MAX_OUTSIDE * len(points):
+        raise InputError(
+            f"{outside:,} of the {len(points):,} fixations in {folder} lie outside their images. "
+            "Give them in the pixels of these images, from the top left corner."
+        )
+    return points
 
 
 def _refuse_mixed(what: str, kind_of: Mapping[str, str]) -> None:
@@ -228,12 +344,26 @@ def _refuse_mixed(what: str, kind_of: Mapping[str, str]) -> None:
         raise InputError(f"One result cannot mix {what} ({kinds}). Evaluate each kind by itself.")
 
 
-def _find(model: str, has_images: bool) -> ScoredModel:
+def _find(model: str, name: str, has_images: bool) -> ScoredModel:
     whole = find_model(model)
     checkpoint = whole if has_images else without_frames(whole)
-    short_name = Path(*Path(model).parts[-2:])  # results get passed on, and full paths should not
-    return ScoredModel(str(short_name), checkpoint, context_expert_only=checkpoint != whole)
+    return ScoredModel(name, checkpoint, context_expert_only=checkpoint != whole)
+
+
+def _short_name(path: Path) -> str:
+    """Results get passed on, and full paths should not."""
+    return str(Path(*path.parts[-2:]))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Repeated names are numbered, and so are those that the baselines have."""
+    seen = Counter(BASELINES)
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
 
 
 def _frame_count(run: Run) -> int:
-    return len(run.stills) if isinstance(run, Clip) else run.counts.get(run.frame_role, 0)
+    return len(run.images) if isinstance(run, Clip) else run.counts.get(run.frame_role, 0)

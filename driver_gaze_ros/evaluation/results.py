@@ -4,8 +4,9 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations, compress
 from math import ceil
 from typing import Any
 
@@ -16,26 +17,26 @@ from driver_gaze_ros.core.errors import InputError, ModelError
 from driver_gaze_ros.drives.synthetic.drive import SYNTHETIC
 from driver_gaze_ros.evaluation import bootstrap
 from driver_gaze_ros.evaluation.inattention import summarise_monitor
+from driver_gaze_ros.evaluation.metrics import normalise
 from driver_gaze_ros.evaluation.plan import (
+    BASELINES,
     SUBSETS,
     Plan,
+    Predictions,
     ScoredModel,
     join_names,
     refuse_mixed_truth,
 )
-from driver_gaze_ros.evaluation.scoring import (
-    GAUSSIAN_SIGMA,
-    METHODS,
-    METRICS,
-    ScoredRun,
-    Scorer,
-    score_in_parallel,
-)
+from driver_gaze_ros.evaluation.score_table import ALL_METRICS, GAUSSIAN_SIGMA, METRICS, FrameScores
+from driver_gaze_ros.evaluation.scoring import ScoredRun, Scorer, score_in_parallel
 from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.report.html import hide_folders
 
+METHODS = ("model", *BASELINES)
+SAVED_MAPS = "saved_maps"  # stands for the architecture of predictions made elsewhere
 LOWER_IS_BETTER = ("kld", "kld_paper", "l2")
 _MAX_DEFAULT_JOBS = 8
+_MAX_TRUTH_ON_ZEROS = 0.01  # which costs about 0.05 in KLD
 _IMAGES_PER_JOB = 200  # fewer are scored sooner than a worker starts
 
 _CAVEAT_FOR_MARK = {
@@ -51,8 +52,11 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Result:
+    """`document` is what `--json` writes. Maps are of the ground truth, then of each model."""
+
     document: Json
-    mean_maps: dict[str, Floats]  # by subset: (ground truth and METHODS, rows, columns)
+    frames: dict[str, FrameScores]  # by run
+    mean_maps: dict[str, Floats]  # by subset: (maps and baselines, rows, columns)
 
 
 def evaluate(
@@ -61,50 +65,34 @@ def evaluate(
     """`advance` is called with the number of new predictions."""
     # Made here even when workers score, so that errors show early and ONNX is exported once.
     scorer = Scorer(plan)
-    jobs = min(jobs or _default_jobs(plan, scorer.model), len(plan.runs))
+    jobs = min(jobs or _default_jobs(plan, scorer.predictors[0]), len(plan.runs))
     if jobs > 1:
         scored = score_in_parallel(plan, jobs, advance)
     else:
-        scored = (scorer.score(run, lambda: advance(1)) for run in plan.runs.values())
+        scored = (scorer.score(name, lambda: advance(1)) for name in plan.runs)
 
     runs: dict[str, ScoredRun] = {}
     map_sums: dict[str, Floats] = {}
     for name, run in zip(plan.runs, scored, strict=True):
-        for subset_name, total in run.map_sums.items():
+        for subset_name, total in run.frames.map_sums.items():
             map_sums[subset_name] = map_sums.get(subset_name, 0) + total
-        runs[name] = replace(run, map_sums={})  # thousands of runs' maps would fill the memory
+        run.frames.map_sums.clear()  # thousands of runs' maps would fill the memory
+        runs[name] = run
     _check(plan, runs)
 
-    subsets: dict[str, Json] = {}
-    mean_maps = {}
-    for column, subset in enumerate(SUBSETS):
-        scores = [run.scores[run.in_subset[:, column]] for run in runs.values()]
-        if summary := summarise(scores, plan.protocol.seed):
-            subsets.setdefault(subset.group, {})[subset.name] = summary
-            if subset.name in map_sums:
-                mean_maps[subset.name] = map_sums[subset.name] / summary["frames"]
-
-    monitor = summarise_monitor([run.tally for run in runs.values()], plan.protocol.seed)
-    marks, warnings = _marks(plan, runs), _warnings(plan, runs)
-    document = {
-        **{name: score["mean"] for name, score in subsets["overall"]["all"]["model"].items()},
-        "inattention_auc": monitor and monitor["auc"],
-        "monitor": monitor,
-        "model": _describe_model(plan.model),
-        "baseline": _describe_model(plan.baseline),
-        "protocol": _describe_protocol(plan, scorer.model, runs),
-        "marks": marks,
-        "caveats": [*_input_caveats(plan), *_group_warnings(warnings), *_caveats(plan, marks)],
-        "warnings": warnings,
-        "credits": _credits(plan),
-        "subsets": subsets,
-        "runs": {name: summarise([run.scores]) for name, run in runs.items() if len(run.scores)},
+    documents = {
+        each.name: _document(plan, column, scorer.predictors, runs)
+        for column, each in enumerate(plan.compared)
     }
-    return Result(document, mean_maps)
+    document = next(iter(documents.values()))
+    if len(documents) > 1:
+        document = document | {"models": documents, "differences": _differences(plan, runs)}
+    frames = {name: run.frames for name, run in runs.items()}
+    return Result(document, frames, {name: normalise(total) for name, total in map_sums.items()})
 
 
-def summarise(runs: list[Floats], seed: int = 0) -> Json | None:
-    """Means and intervals of the runs' scores, each (frames, METHODS, METRICS). None if empty.
+def summarise(runs: list[Floats], seed: int = 0, metrics: Sequence[str] = METRICS) -> Json | None:
+    """Means and intervals of the runs' scores, each (frames, METHODS, metrics). None if empty.
 
     `gain` is the model's lead over the mean map on the same frames, and is positive when it wins.
     """
@@ -114,7 +102,8 @@ def summarise(runs: list[Floats], seed: int = 0) -> Json | None:
     counts = np.array([len(scores) for scores in runs])
     sums = np.array([scores.sum(0) for scores in runs])
     model, mean_map = sums[:, 0], sums[:, 1]
-    gains = np.where(np.isin(METRICS, LOWER_IS_BETTER), mean_map - model, model - mean_map)
+    lower_is_better = [metric in LOWER_IS_BETTER for metric in metrics]
+    gains = np.where(lower_is_better, mean_map - model, model - mean_map)
     sums = np.concatenate([sums, gains[:, None]], 1)
     means = sums.sum(0) / counts.sum()
     bounds = bootstrap.mean_interval(sums, counts, seed)
@@ -126,10 +115,76 @@ def summarise(runs: list[Floats], seed: int = 0) -> Json | None:
                 "mean": float(means[row, column]),
                 "interval": None if bounds is None else bounds[:, row, column].tolist(),
             }
-            for column, metric in enumerate(METRICS)
+            for column, metric in enumerate(metrics)
         }
-    summary["runs_won"] = dict(zip(METRICS, (gains > 0).sum(0).tolist(), strict=True))
+    summary["runs_won"] = dict(zip(metrics, (gains > 0).sum(0).tolist(), strict=True))
     return summary
+
+
+def _document(
+    plan: Plan, column: int, predictors: list[Predictor], runs: Mapping[str, ScoredRun]
+) -> Json:
+    """All that is said of one of `Plan.compared`, as if it had been scored alone."""
+    compared = plan.compared[column]
+    predictor = predictors[column] if isinstance(compared, ScoredModel) else None
+    metrics, scores = _select(runs, [column, -2, -1])
+    subsets = _by_subset(runs, scores, plan.protocol.seed, metrics)
+    monitor = summarise_monitor([run.tallies[column] for run in runs.values()], plan.protocol.seed)
+    marks, warnings = _marks(plan, compared, runs), _warnings(plan, column, runs)
+    if isinstance(compared, ScoredModel):
+        own_caveats = _input_caveats(plan, compared)
+    else:
+        own_caveats = _saved_map_caveats(column - len(plan.models), runs)
+    return {
+        **{name: score["mean"] for name, score in subsets["overall"]["all"]["model"].items()},
+        "inattention_auc": monitor and monitor["auc"],
+        "monitor": monitor,
+        "model": _describe_model(compared),
+        "baseline": _describe_model(plan.baseline),
+        "protocol": _describe_protocol(plan, predictor, predictors[0], runs),
+        "marks": marks,
+        "caveats": [*own_caveats, *_group_warnings(warnings), *_caveats(plan, marks)],
+        "warnings": warnings,
+        "credits": _credits(plan),
+        "subsets": subsets,
+        "runs": {name: summarise([each], 0, metrics) for name, each in scores.items() if len(each)},
+    }
+
+
+def _differences(plan: Plan, runs: Mapping[str, ScoredRun]) -> list[Json]:
+    """The lead of each of `Plan.compared` over each one before it, on the same frames."""
+    differences = []
+    for (earlier, over), (later, model) in combinations(enumerate(plan.compared), 2):
+        metrics, scores = _select(runs, [later, earlier, -1])  # one stands in for the mean map
+        subsets = {
+            group: {
+                name: {key: summary[key] for key in ("frames", "runs", "gain", "runs_won")}
+                for name, summary in summaries.items()
+            }
+            for group, summaries in _by_subset(runs, scores, plan.protocol.seed, metrics).items()
+        }
+        differences.append({"model": model.name, "over": over.name, "subsets": subsets})
+    return differences
+
+
+def _select(
+    runs: Mapping[str, ScoredRun], methods: list[int]
+) -> tuple[list[str], dict[str, Floats]]:
+    """The metrics that every frame has, and each run's scores in them by these methods."""
+    defined = np.all([np.isfinite(run.frames.scores).all((0, 1)) for run in runs.values()], 0)
+    scores = {name: run.frames.scores[:, methods][..., defined] for name, run in runs.items()}
+    return list(compress(ALL_METRICS, defined)), scores
+
+
+def _by_subset(
+    runs: Mapping[str, ScoredRun], scores: Mapping[str, Floats], seed: int, metrics: list[str]
+) -> dict[str, Json]:
+    subsets: dict[str, Json] = {}
+    for column, subset in enumerate(SUBSETS):
+        members = [scores[name][run.frames.in_subset[:, column]] for name, run in runs.items()]
+        if summary := summarise(members, seed, metrics):
+            subsets.setdefault(subset.group, {})[subset.name] = summary
+    return subsets
 
 
 def _default_jobs(plan: Plan, predictor: Predictor) -> int:
@@ -142,14 +197,18 @@ def _default_jobs(plan: Plan, predictor: Predictor) -> int:
 def _check(plan: Plan, runs: Mapping[str, ScoredRun]) -> None:
     # Again, since a bag without notes shows its source only once it has been read.
     refuse_mixed_truth({name: run.truth_source for name, run in runs.items()})
-    if not any(len(run.scores) for run in runs.values()):
+    if not any(len(run.frames.scores) for run in runs.values()):
         advice = "Stamp gaze on the camera's clock." if plan.bags else "Their maps are blank."
         raise InputError(f"No frame of {join_names(runs)} has ground truth. {advice}")
-    if broken := [name for name, run in runs.items() if not np.isfinite(run.scores).all()]:
+    scores = {name: run.frames.scores[..., : len(METRICS)] for name, run in runs.items()}
+    if broken := [name for name, each in scores.items() if not np.isfinite(each).all()]:
         raise ModelError(f"A prediction on {join_names(broken)} is NaN. Check the weights.")
 
 
-def _describe_model(model: ScoredModel) -> Json:
+def _describe_model(model: ScoredModel | Predictions) -> Json:
+    saved = {"architecture": SAVED_MAPS, "sha256": None, "context_expert_only": False}
+    if isinstance(model, Predictions):
+        return {"name": model.name, **saved}
     return {
         "name": model.name,
         "architecture": model.header.architecture,
@@ -158,20 +217,23 @@ def _describe_model(model: ScoredModel) -> Json:
     }
 
 
-def _describe_protocol(plan: Plan, predictor: Predictor, runs: Mapping[str, ScoredRun]) -> Json:
+def _describe_protocol(
+    plan: Plan, predictor: Predictor | None, first: Predictor, runs: Mapping[str, ScoredRun]
+) -> Json:
+    """What saved maps were made from is not known. They have no `predictor`."""
     protocol = plan.protocol
     return {
         "truth": next(iter(runs.values())).truth_source,
         "unit": plan.unit,
-        "frames": predictor.inputs.needs_frames,
-        "gps": protocol.gps and bool(plan.bags),
-        "map": protocol.map_path and protocol.map_path.name,
+        "frames": predictor and predictor.inputs.needs_frames,
+        "gps": predictor and protocol.gps and bool(plan.bags),
+        "map": predictor and protocol.map_path and protocol.map_path.name,
         "every": plan.every,
         "fps": protocol.fps if plan.unit == "clip" else None,
         "grid": protocol.grid,
-        "rig": asdict(predictor.preprocessor.config),
-        "backend": predictor.backend.name,
-        "device": predictor.backend.device,
+        "rig": asdict(first.preprocessor.config),
+        "backend": predictor and predictor.backend.name,
+        "device": predictor and predictor.backend.device,
         "gaussian_sigma": GAUSSIAN_SIGMA,
         "confidence": bootstrap.CONFIDENCE,
         "resamples": bootstrap.RESAMPLES,
@@ -184,7 +246,9 @@ def _credits(plan: Plan) -> list[str]:
     return sorted({f"{notes['credit']} ({notes['terms']})" for notes in credited})
 
 
-def _marks(plan: Plan, runs: Mapping[str, ScoredRun]) -> dict[str, list[str]]:
+def _marks(
+    plan: Plan, compared: ScoredModel | Predictions, runs: Mapping[str, ScoredRun]
+) -> dict[str, list[str]]:
     """The runs to which each caveat applies."""
 
     def noted(key: str, value: str) -> list[str]:
@@ -197,18 +261,18 @@ def _marks(plan: Plan, runs: Mapping[str, ScoredRun]) -> dict[str, list[str]]:
     return {
         "synthetic": noted("source", SYNTHETIC),
         "future_velocity": noted("future_velocity", "yes"),
-        "trained_on": trained_on(plan.model),
+        "trained_on": trained_on(compared) if isinstance(compared, ScoredModel) else [],
         "baseline_trained_on": trained_on(plan.baseline),
-        "unscored": [name for name, run in runs.items() if not len(run.scores)],
+        "unscored": [name for name, run in runs.items() if not len(run.frames.scores)],
     }
 
 
-def _warnings(plan: Plan, runs: Mapping[str, ScoredRun]) -> dict[str, list[str]]:
-    paths = [plan.model.checkpoint, *(bag.path for bag in plan.bags.values())]
+def _warnings(plan: Plan, column: int, runs: Mapping[str, ScoredRun]) -> dict[str, list[str]]:
+    paths = [model.checkpoint for model in plan.models] + [bag.path for bag in plan.bags.values()]
     return {
-        name: [hide_folders(warning, paths) for warning in run.warnings]
+        name: [hide_folders(warning, paths) for warning in run.warnings[column]]
         for name, run in runs.items()
-        if run.warnings
+        if run.warnings[column]
     }
 
 
@@ -224,15 +288,17 @@ def _group_warnings(warnings: Mapping[str, list[str]]) -> Iterator[str]:
         yield f"{first}: {group[first]}{likewise}"
 
 
-def _input_caveats(plan: Plan) -> Iterator[str]:
+def _input_caveats(plan: Plan, scored: ScoredModel) -> Iterator[str]:
     """What the model would have read, and did not get."""
-    for model in (plan.model, plan.baseline):
+    for model in (scored, plan.baseline):
         if model.context_expert_only:
             yield (
                 f"The bags have no images, so {model.name} was scored as its context expert "
                 "alone. These are not the scores of the whole model with a camera."
             )
-    inputs = plan.model.header.inputs
+    inputs = scored.header.inputs
+    if not plan.bags and inputs.needs_frames:
+        yield "Checkpoints do not list their training images: see that these are not among them."
     if plan.unit == "image" and inputs.clip_length > 1:
         yield "The model reads clips, and saw no motion in these single images."
     if not inputs.needs_context:
@@ -248,12 +314,24 @@ def _input_caveats(plan: Plan) -> Iterator[str]:
             yield "The model reads a map, and was given none (--map)."
 
 
+def _saved_map_caveats(column: int, runs: Mapping[str, ScoredRun]) -> Iterator[str]:
+    yield "These maps were made elsewhere: see that their model saw no later frames or test data."
+    frames = [run.frames for run in runs.values()]
+    if flat_count := sum(each.flat_counts[column] for each in frames):
+        yield f"Maps that are blank or flat, and count as uniform: {flat_count:,}."
+    count = sum(len(each.scores) for each in frames)
+    share = sum(each.truth_on_zeros[column] for each in frames) / count
+    if share > _MAX_TRUTH_ON_ZEROS:
+        yield (
+            f"{share:.1%} of the ground truth lies where the maps are zero or nearly so, which KLD "
+            "and IG punish hard. If rounding made those zeros, save the maps as .npy."
+        )
+
+
 def _caveats(plan: Plan, marks: Mapping[str, list[str]]) -> Iterator[str]:
     for mark, names in marks.items():
         if names:
             yield _CAVEAT_FOR_MARK[mark].format(join_names(names))
-    if not plan.bags and plan.model.header.inputs.needs_frames:
-        yield "Checkpoints do not list their training images: see that these are not among them."
     if plan.unit == "image":
         yield "Images count as independent. Put the frames of one video in a sub-folder."
     if len(plan.runs) - len(marks["unscored"]) < bootstrap.FEW_RUNS:

@@ -1,9 +1,10 @@
-"""Playing runs through the predictor, in this process or in several, and scoring each frame."""
+"""Playing runs through the predictors, in this process or in several, to score each frame."""
 
 import multiprocessing
+import pickle
 import signal
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
@@ -11,36 +12,33 @@ from functools import lru_cache, partial
 from itertools import tee
 from multiprocessing.sharedctypes import Synchronized
 from multiprocessing.synchronize import Event
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional as F
 
+from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Fix, Floats, Signal
 from driver_gaze_ros.core.errors import ModelError
+from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive
-from driver_gaze_ros.drives.playback import MONITORED, Playback
-from driver_gaze_ros.drives.truth import read_truth
-from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.drives.frame_folder import resize_density
+from driver_gaze_ros.drives.playback import MONITORED, Playback, PlayedFrame
+from driver_gaze_ros.drives.truth import Truth, TruthCollector
 from driver_gaze_ros.evaluation.inattention import Tally
-from driver_gaze_ros.evaluation.plan import GRID, SUBSETS, Clip, Plan, Run, ScoredModel
-from driver_gaze_ros.inference.predictor import Prediction, Predictor
+from driver_gaze_ros.evaluation.metrics import count_cells
+from driver_gaze_ros.evaluation.plan import Clip, Plan, ScoredModel
+from driver_gaze_ros.evaluation.score_table import FrameScores, PredictedFrame, ScoreTable, Size
+from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.inference.preprocessor import NO_GPS
 from driver_gaze_ros.monitor.monitor import Monitor
-from driver_gaze_ros.networks.base import distance, gaze_point
+from driver_gaze_ros.monitor.state import MonitorState
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.road_map import RoadMap
 
-METRICS = (*metrics.NAMES, "l2")
-METHODS = ("model", "mean_map", "gaussian")
-MAPPED_SUBSETS = ("all", "turn_left", "turn_right", "yield")  # whose mean maps the page shows
-# The spread of gaze about the frame's centre in DR(eye)VE's training runs, 1 to 34.
-GAUSSIAN_SIGMA = (0.114, 0.105)  # as fractions of the width and the height
-
-_BATCH_CELLS = 100_000  # small grids are scored several frames at a time, within the CPU's cache
+_EXAMPLES = 24  # frames that are kept for the page, which shows some of those with ground truth
+_EXAMPLE_WIDTH_PX = 320
+_SPOOL_BYTES = 256 << 20  # of a bag's densities, beyond which they wait in a temporary file
 _POLL_S = 0.2
 
 OnFrame = Callable[[], None]
@@ -48,30 +46,41 @@ OnFrame = Callable[[], None]
 
 @dataclass(frozen=True, eq=False)
 class ScoredRun:
-    """`warnings` are those that the live graph would have raised."""
+    """`tallies` and `warnings` are those of each of `Plan.compared`. A model's warnings are those
+    that the live graph would have raised."""
 
     truth_source: str
-    scores: Floats  # (frames, METHODS, METRICS)
-    in_subset: NDArray[np.bool_]  # (frames, SUBSETS)
-    map_sums: dict[str, Floats]  # by subset: (ground truth and METHODS, rows, columns of GRID)
-    tally: Tally
-    warnings: list[str]
+    frames: FrameScores
+    tallies: list[Tally]
+    warnings: list[list[str]]
 
 
 class Scorer:
     """Loads the models and the map once, for any number of runs."""
 
     def __init__(self, plan: Plan) -> None:
-        self._protocol, self._every = plan.protocol, plan.every
-        self.model, self._baseline = self._load(plan.model), self._load(plan.baseline)
+        self._plan, self._protocol = plan, plan.protocol
+        self.predictors = [self._load(model) for model in plan.models]
+        self._baseline = baseline = self._load(plan.baseline)
+        # A mean map depends on the camera alone, so it need not be played beside the models.
+        self._is_baseline_fixed = not (
+            baseline.inputs.needs_frames or baseline.inputs.needs_context
+        )
+        if not (self._is_baseline_fixed and self.predictors):
+            self.predictors.append(baseline)
+        self._examples = plan.spread_frames(_EXAMPLES)
         self._load_map = lru_cache(maxsize=1)(load_map)
-        torch.set_num_threads(1)  # cores are shared out by run
+        self._mean_map = lru_cache(maxsize=4)(self._predict_mean_map)
+        self._pool = lru_cache(maxsize=4)(
+            lambda name, size: count_cells(plan.fixations[name], size)
+        )
 
-    def score(self, run: Run, on_frame: OnFrame) -> ScoredRun:
+    def score(self, name: str, on_frame: OnFrame) -> ScoredRun:
         """Calls `on_frame` after each prediction."""
+        run = self._plan.runs[name]
         if isinstance(run, Bag):
-            return self._score_bag(run, on_frame)
-        return self._score_clip(run, on_frame)
+            return self._score_bag(name, run, on_frame)
+        return self._score_clip(name, run, on_frame)
 
     def _load(self, model: ScoredModel) -> Predictor:
         protocol = self._protocol
@@ -84,137 +93,139 @@ class Scorer:
             backend=protocol.backend,
         )
 
-    def _score_bag(self, bag: Bag, on_frame: OnFrame) -> ScoredRun:
-        truth = read_truth(bag, self._protocol.grid, self.model.preprocessor.config.straight_ahead)
-        table = _ScoreTable(self._protocol.grid, len(truth.stamps_s) // self._every + 1)
-        tally = Tally()
-        map_path = self._protocol.map_for(bag)
-        road_map = self._load_map(map_path) if map_path else None
-        pixels = self.model.inputs.needs_frames or self._baseline.inputs.needs_frames
-        playbacks = self._play(bag.drive(MONITORED, pixels=pixels), road_map, Monitor())
+    def _score_bag(self, name: str, bag: Bag, on_frame: OnFrame) -> ScoredRun:
+        """A frame's ground truth may come after it. So that the bag is read only once, the
+        predictions wait until its end."""
+        collector, map_path = TruthCollector(bag), self._protocol.map_for(bag)
+        pixels = any(predictor.inputs.needs_frames for predictor in self.predictors)
+        drive = bag.drive(
+            {*MONITORED, *collector.roles}, pixels=pixels, decoded=self._examples.get(name, ())
+        )
+        drive = replace(drive, events=collector.watch(drive.events))
+        playbacks = self._play(drive, map_path and self._load_map(map_path), monitored=True)
 
-        for frame, baseline in zip(*playbacks, strict=True):
-            index = truth.index_at(frame.state.frame.stamp_s)
-            labels = truth.labels_at(index)
-            if frame.monitor:
-                tally.add(frame.monitor, labels)
-            if frame.prediction and baseline.prediction:
-                on_frame()
-                density = truth.map_at(index)
-                table.add(frame.prediction, baseline.prediction, density, bag.notes | labels)
-        has_gps = self._protocol.gps and "fix" in bag.topics
-        return table.finish(truth.source, tally, bag.damage + _warnings(playbacks[0], has_gps))
-
-    def _score_clip(self, clip: Clip, on_frame: OnFrame) -> ScoredRun:
         grid = self._protocol.grid
-        table = _ScoreTable(grid, len(clip.stills) // self._every + 1)
-        playbacks = self._play(clip.drive(self._protocol.fps))
-        for frame, baseline in zip(*playbacks, strict=True):
-            if frame.prediction and baseline.prediction:
-                on_frame()
-                density = clip.stills[frame.index].ground_truth(frame.state.frame.size, grid)
-                table.add(frame.prediction, baseline.prediction, density, {})
+        states: dict[int, list[MonitorState | None]] = {}
+        predicted = []
+        with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+            for frames in zip(*playbacks, strict=True):
+                states[frames[0].index] = [frame.monitor for frame in frames]
+                if frames[0].prediction:
+                    on_frame()
+                    predicted.append(frames[0].index)
+                    pickle.dump(self._keep(name, frames, at_most_grid=True), spool, protocol=5)
+            for each in self._plan.predictions:
+                each.maps[name].check(states, predicted, playbacks[0].frame_count)
 
-        warnings = _warnings(playbacks[0], has_gps=False)
-        if table.without_truth and len(clip.stills) > 1:
-            warnings.append(f"Frames with a blank map are not scored: {table.without_truth:,}.")
-        return table.finish(clip.truth_source, Tally(), warnings)
+            truth = collector.finish(grid, self._baseline.preprocessor.config.straight_ahead)
+            fixations = [_as_fractions(truth, index) for index in predicted]
+            known = [points for points in fixations if points is not None]
+            pool = count_cells(np.concatenate(known), grid) if known else None
+            table = self._table(name, len(predicted))
+            spool.seek(0)
+            for index, points in zip(predicted, fixations, strict=True):
+                frame, density = pickle.load(spool), truth.map_at(index)
+                if density is not None:
+                    table.add(frame, density, bag.notes | truth.labels_at(index), points, pool)
+
+        tallies = [Tally() for _ in self._plan.compared]
+        for index, frame_states in states.items():
+            for tally, state in zip(tallies, frame_states, strict=False):
+                if state:
+                    tally.add(state, truth.labels_at(index))
+        has_gps = self._protocol.gps and "fix" in bag.topics
+        warnings = self._warnings(playbacks, has_gps, bag.damage)
+        return ScoredRun(truth.source, table.finish(), tallies, warnings)
+
+    def _score_clip(self, name: str, clip: Clip, on_frame: OnFrame) -> ScoredRun:
+        table, blank_count = self._table(name, len(clip.stills)), 0
+        playbacks = self._play(clip.drive(self._protocol.fps))
+        for frames in zip(*playbacks, strict=True):
+            if not frames[0].prediction:
+                continue
+            on_frame()
+            if not (still := clip.stills.get(frames[0].index)):
+                continue
+            size = frames[0].state.frame.size
+            density = still.ground_truth(size, self._protocol.grid)
+            if not density.any():
+                blank_count += 1
+            elif still.fixations is None:
+                table.add(self._keep(name, frames), density, {})
+            else:
+                pool = self._pool(clip.folder, size)
+                table.add(self._keep(name, frames), density, {}, still.fixations / size, pool)
+
+        blank = [f"Frames with a blank map are not scored: {blank_count:,}."]
+        warnings = self._warnings(
+            playbacks, False, blank if blank_count and clip.images[1:] else []
+        )
+        tallies = [Tally() for _ in self._plan.compared]
+        return ScoredRun(clip.truth_source, table.finish(), tallies, warnings)
 
     def _play(
-        self, drive: Drive, road_map: RoadMap | None = None, monitor: Monitor | None = None
+        self, drive: Drive, road_map: RoadMap | None = None, monitored: bool = False
     ) -> list[Playback]:
-        """The model's playback and the baseline's, each with no memory of earlier runs.
+        """Each predictor's playback, with no memory of earlier runs.
 
         Iterate them in step: the drive is then read once, and only its latest frames are held.
         """
         playbacks = []
-        for predictor, events in zip((self.model, self._baseline), tee(drive.events), strict=True):
+        streams = tee(drive.events, len(self.predictors))
+        for predictor, events in zip(self.predictors, streams, strict=True):
             if self._protocol.gps and predictor.inputs.needs_context:
                 predictor.reset(road_map)
             else:
                 predictor.reset()
                 events = (event for event in events if not isinstance(event[1], Fix | Signal))
-            own_monitor = monitor if predictor is self.model else None
+            monitor = Monitor() if monitored and predictor is not self._baseline else None
             own_drive = replace(drive, events=events)
-            playbacks.append(Playback(own_drive, predictor, self._every, own_monitor))
+            playbacks.append(Playback(own_drive, predictor, self._plan.every, monitor))
         return playbacks
 
+    def _table(self, name: str, max_frames: int) -> ScoreTable:
+        saved = [each.maps[name] for each in self._plan.predictions]
+        return ScoreTable(self._protocol.grid, max_frames, len(self._plan.models), saved)
 
-def _warnings(playback: Playback, has_gps: bool) -> list[str]:
-    """A run with no GPS at all is named once, among the result's caveats."""
-    return [text for text in playback.warnings() if has_gps or not text.startswith(NO_GPS)]
+    def _keep(
+        self, name: str, frames: tuple[PlayedFrame, ...], at_most_grid: bool = False
+    ) -> PredictedFrame:
+        index, frame, grid = frames[0].index, frames[0].state.frame, self._protocol.grid
+        predictions = [each.prediction for each in frames if each.prediction]
+        if self.predictors[-1] is self._baseline:
+            mean_map = predictions.pop().density
+        else:
+            mean_map = self._mean_map(frame.size, self.predictors[0].preprocessor.calibration)
+        densities = [
+            resize_density(each, grid) if at_most_grid and each.size > grid[0] * grid[1] else each
+            for each in (prediction.density for prediction in predictions)
+        ]
+        points = [prediction.outputs.get("point") for prediction in predictions]
+        is_example, image = index in self._examples.get(name, ()), None
+        if is_example and isinstance(frame, Frame):
+            image = frame.rgb(at_most(frame.size, _EXAMPLE_WIDTH_PX))
+        return PredictedFrame(index, frame.stamp_s, densities, points, mean_map, is_example, image)
 
+    def _predict_mean_map(self, size: Size, calibration: Camera | None) -> Floats:
+        preprocessor = self._baseline.preprocessor
+        preprocessor.calibration = calibration
+        return self._baseline.run(preprocessor.single_frame(FrameInfo(0.0, size))).density
 
-class _ScoreTable:
-    """Collects one run's predictions, and scores them in batches."""
-
-    def __init__(self, grid: tuple[int, int], max_frames: int) -> None:
-        self.without_truth = 0  # frames
-        self._gaussian = centred_gaussian(grid)
-        self._batch: list[tuple[Floats, Floats, Floats, Floats | None]] = []
-        self._batch_size = max(_BATCH_CELLS // self._gaussian.numel(), 1)
-        # Allocated once: small arrays kept between large maps would fragment the heap.
-        self._scores = np.zeros((max_frames, len(METHODS), len(METRICS)))
-        self._in_subset = np.zeros((max_frames, len(SUBSETS)), bool)
-        self._count = 0
-        self._map_sums: dict[str, Floats] = {}
-
-    def add(
-        self,
-        model: Prediction,
-        baseline: Prediction,
-        truth: Floats | None,
-        labels: Mapping[str, str],
-    ) -> None:
-        if truth is None or not truth.any():
-            self.without_truth += 1
-            return
-        self._in_subset[self._count] = [subset.contains(labels) for subset in SUBSETS]
-        self._count += 1
-        self._batch.append((truth, model.density, baseline.density, model.outputs.get("point")))
-        if len(self._batch) == self._batch_size:
-            self._score_batch()
-
-    def finish(self, truth_source: str, tally: Tally, warnings: list[str]) -> ScoredRun:
-        if self._batch:
-            self._score_batch()
-        scores, in_subset = self._scores[: self._count], self._in_subset[: self._count]
-        return ScoredRun(truth_source, scores, in_subset, self._map_sums, tally, warnings)
-
-    def _score_batch(self) -> None:
-        *maps, own_points = zip(*self._batch, strict=True)
-        truth, model, mean_map = (torch.from_numpy(np.stack(each)) for each in maps)
-        model = metrics.to_density(model.log(), truth.shape[1:])
-        mean_map = metrics.to_density(mean_map.log(), truth.shape[1:])
-        densities = model, mean_map, self._gaussian.expand_as(truth)
-        rows = slice(self._count - len(truth), self._count)
-        self._batch = []
-
-        points = [gaze_point(density) for density in densities]
-        # Reinforced Attention names a point of its own, except on frames that show no road.
-        for row, point in enumerate(own_points):
-            if point is not None:
-                points[0][row] = torch.tensor(point)
-        for column, (density, point) in enumerate(zip(densities, points, strict=True)):
-            scores = metrics.score(density, truth, mean_map) | {"l2": distance(point, truth)}
-            self._scores[rows, column] = torch.stack([scores[name] for name in METRICS], 1).numpy()
-
-        resized = F.interpolate(torch.stack([truth, *densities], 1), GRID[::-1], mode="bilinear")
-        all_maps = metrics.normalise(resized).numpy()
-        for subset, members in zip(SUBSETS, self._in_subset[rows].T, strict=True):
-            if subset.name in MAPPED_SUBSETS and members.any():
-                total = all_maps[members].sum(0)
-                self._map_sums[subset.name] = self._map_sums.get(subset.name, 0) + total
+    def _warnings(
+        self, playbacks: list[Playback], has_gps: bool, shared: list[str]
+    ) -> list[list[str]]:
+        """A run with no GPS at all is named once, among the result's caveats."""
+        of_models = [
+            [text for text in playback.warnings() if has_gps or not text.startswith(NO_GPS)]
+            for playback in playbacks[: len(self._plan.models)]
+        ]
+        of_predictions = [playbacks[0].drive.warnings] * len(self._plan.predictions)
+        return [shared + own for own in of_models + of_predictions]
 
 
-def centred_gaussian(grid: tuple[int, int]) -> Tensor:
-    """A density (rows, columns) on a grid of (columns, rows)."""
-    profiles = []
-    for cells, sigma in zip(grid, GAUSSIAN_SIGMA, strict=True):
-        from_centre = (torch.arange(cells) + 0.5) / cells - 0.5
-        profiles.append(torch.softmax(-0.5 * (from_centre / sigma) ** 2, 0))
-    across, down = profiles
-    return torch.outer(down, across)
+def _as_fractions(truth: Truth, index: int) -> Floats | None:
+    points = truth.fixations_at(index)
+    return None if points is None else points / truth.frame_size
 
 
 def score_in_parallel(plan: Plan, jobs: int, advance: Callable[[int], None]) -> Iterator[ScoredRun]:
@@ -227,7 +238,7 @@ def score_in_parallel(plan: Plan, jobs: int, advance: Callable[[int], None]) -> 
     reported = 0
     with ProcessPoolExecutor(jobs, context, _start_worker, (plan, done, stopping)) as pool:
         try:
-            pending = deque(pool.submit(_score_in_worker, run) for run in plan.runs.values())
+            pending = deque(pool.submit(_score_in_worker, name) for name in plan.runs)
             while pending:
                 if wait([pending[0]], _POLL_S).done:
                     yield pending.popleft().result()
@@ -241,7 +252,7 @@ def score_in_parallel(plan: Plan, jobs: int, advance: Callable[[int], None]) -> 
             pool.shutdown(cancel_futures=True)
 
 
-_worker_score: Callable[[Run], ScoredRun]  # set in each worker process
+_worker_score: Callable[[str], ScoredRun]  # set in each worker process
 
 
 def _start_worker(plan: Plan, done: "Synchronized[int]", stopping: Event) -> None:
@@ -257,5 +268,5 @@ def _start_worker(plan: Plan, done: "Synchronized[int]", stopping: Event) -> Non
     _worker_score = partial(Scorer(plan).score, on_frame=on_frame)
 
 
-def _score_in_worker(run: Run) -> ScoredRun:
-    return _worker_score(run)
+def _score_in_worker(name: str) -> ScoredRun:
+    return _worker_score(name)

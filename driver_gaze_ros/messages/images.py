@@ -118,6 +118,13 @@ def decode_image(encoded: Any, what: str) -> np.ndarray:
     return ImageReader().to_8_bits(pixels)
 
 
+def image_size(encoded: bytes, what: str) -> tuple[int, int]:
+    """The width and height of `decode_image`'s result, from the header where that is enough."""
+    may_be_turned = b"Exif" in encoded or b"eXIf" in encoded
+    size = None if may_be_turned else _size_in_header(encoded)
+    return size or decode_image(encoded, what).shape[1::-1]
+
+
 def _view(message: Any, rows: int, channels: int, bits: int) -> np.ndarray:
     """A raw image's pixels without a copy, skipping any padding at the end of its rows."""
     dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}u{bits // 8}")

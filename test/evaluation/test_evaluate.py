@@ -19,7 +19,7 @@ from driver_gaze_ros.drives.drive import Drive, Fixations, Labels, interleave
 from driver_gaze_ros.evaluation.page import render_page
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
-from driver_gaze_ros.evaluation.scoring import GAUSSIAN_SIGMA, METRICS
+from driver_gaze_ros.evaluation.score_table import ALL_METRICS, GAUSSIAN_SIGMA
 from driver_gaze_ros.networks.base import log_normalise
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
 from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
@@ -203,8 +203,9 @@ def test_the_page_stands_alone_and_text_from_a_bag_stays_text(tmp_path, left, fl
     assert not parsed.tags & {"script", "link", "i", "u"}
     for text in (name, credit, "<u>gaze", f"{result.document['kld']:.3f}"):
         assert text in parsed.text
-    assert len(parsed.links) == 3
-    for link in parsed.links:
+    plots = [link for link in parsed.links if not link.startswith("data:image/jpeg;")]
+    assert (len(plots), len(parsed.links)) == (3, 3 + 4 * 2)  # four frames, with two maps each
+    for link in plots:
         svg = b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
         assert ElementTree.fromstring(svg).tag.endswith("svg")
 
@@ -216,12 +217,12 @@ def test_the_command_gives_the_same_in_parallel_and_in_any_order(driver_gaze, tm
     shown = driver_gaze("evaluate", *bags[::-1], *options, "--jobs", 2).stdout
     written = json.loads(output.read_text())
     assert written == json.loads(json.dumps(score(bags, left, flat).document))
-    assert list(written)[:8] == [*METRICS, "inattention_auc"]
+    assert list(written)[:11] == [*ALL_METRICS, "inattention_auc"]
     assert re.search(r"signalized, yield +\*5 +\d\.\d{3}", shown)
     assert f"{written['kld']:.3f}" in shown
 
     with pytest.raises(OutputError, match="--force"):
-        evaluate_command(bags, left, json_path=output)
+        evaluate_command(bags, [left], json_path=output)
 
 
 def test_the_mean_map_scores_as_expected_on_dreyeve(driver_gaze, data, tmp_path):

@@ -79,7 +79,7 @@ def test_the_command_scores_images_with_fixations(tmp_path, capsys):
     rows = ["image,viewer,x,y", "a.png,ann,80,45", "b.png,ann,30,45", "a.png,bob,30,45"]
     (folder / "fixations.csv").write_text("\n".join(rows))
     outputs = {"json_path": tmp_path / "out.json", "html_path": tmp_path / "out.html"}
-    evaluate_command([folder], "mean_prior", viewer="ann", backend="eager", **outputs)
+    evaluate_command([folder], ["mean_prior"], viewer="ann", backend="eager", **outputs)
     runs = json.loads(outputs["json_path"].read_text())["runs"]
     assert runs["a.png"]["gaussian"]["l2"]["mean"] < 0.03
     assert runs["b.png"]["gaussian"]["l2"]["mean"] == pytest.approx(0.62, abs=0.03)

@@ -4,7 +4,7 @@ import pytest
 from driver_gaze_ros.evaluation import tables
 from driver_gaze_ros.evaluation.bootstrap import mean_interval
 from driver_gaze_ros.evaluation.results import summarise
-from driver_gaze_ros.evaluation.scoring import METRICS
+from driver_gaze_ros.evaluation.score_table import METRICS
 
 
 def runs_scoring(model, mean_map, frames=10):
