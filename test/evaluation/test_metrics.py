@@ -6,6 +6,7 @@ import torch
 
 from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.evaluation import metrics
+from driver_gaze_ros.networks.base import gaze_point
 
 
 def blobs(gaussians, floor=0.0, step=1):
@@ -46,3 +47,40 @@ def test_truth_is_round_in_the_frame_and_centred_on_the_fixation():
         centres = (np.arange(len(weights)) + 0.5) * cell_px - 0.5
         assert weights @ centres == pytest.approx(expected, abs=0.01)
         assert np.sqrt(weights @ (centres - expected) ** 2) == pytest.approx(60, abs=0.01)
+
+
+def test_arrays_score_as_tensors_do_and_a_flat_map_correlates_with_nothing():
+    prediction, truth = metrics.normalise(np.random.default_rng(0).random((2, 3, 54, 96), "f") ** 8)
+    prediction[0] = 1 / prediction[0].size
+    arrays = metrics.score(prediction, truth, truth[1])
+    tensors = metrics.score(*map(torch.from_numpy, (prediction, truth, truth[1])))
+    for name in metrics.NAMES:
+        assert arrays[name] == pytest.approx(tensors[name].numpy(), abs=1e-5), name
+    assert arrays["cc"][0] == arrays["nss"][0] == 0
+    assert metrics.peaks(truth) == pytest.approx(gaze_point(torch.from_numpy(truth)), abs=1e-6)
+
+
+def at_fixations(density, own, others):
+    """Fixations are (column, row)."""
+    size = density.shape[::-1]
+    pool = metrics.count_cells(np.array([*own, *others]) / size, size)
+    return metrics.RankedMap(density, pool).score(metrics.count_cells(np.array(own) / size, size))
+
+
+def test_the_metrics_at_fixations_are_those_worked_out_on_paper():
+    density = np.array([[1.0, 2, 3], [4, 5, 6]])
+    own = [(2, 0), (1, 1), (1.9, 1.9)]  # on 3, 5 and 5
+    judd, shuffled, nss = at_fixations(density, own, [(0, 0), (2, 0), (9, 9)])  # on 1, 3 and 6
+    # Against 1, 2, 4 and 6, the curve runs through (1/4, 2/3) and (1/2, 1).
+    assert judd == pytest.approx(1 / 4 * 1 / 3 + 1 / 4 * 5 / 6 + 1 / 2)
+    assert shuffled == pytest.approx((1.5 + 2 + 2) / 9)
+    assert nss == pytest.approx((13 / 3 - 3.5) / density.std())
+    assert np.isnan(at_fixations(density, own, [])[1])
+
+
+def test_ties_give_the_mean_of_breaking_them_at_random():
+    rng = np.random.default_rng(0)
+    density = rng.integers(0, 3, (10, 10)).astype(float)
+    own, others = rng.integers(0, 10, (2, 6, 2))
+    noisy = [at_fixations(density + 0.1 * rng.random((10, 10)), own, others) for _ in range(1000)]
+    assert at_fixations(density, own, others) == pytest.approx(np.mean(noisy, 0), abs=0.006)
