@@ -33,6 +33,7 @@ def train(
 ) -> None:
     """Train a model, and write a checkpoint that `model:=` takes."""
     require_train_extra()
+    from driver_gaze_ros.networks.user_classes import VARIABLE, user_classes
     from driver_gaze_ros.training.fit import cross_validate, fit, is_first_process, pooled
     from driver_gaze_ros.training.recipe import load_recipe
 
@@ -49,6 +50,8 @@ def train(
             Console().print(_table(rows))
         for result in results:
             console.print(f"Wrote {result.checkpoint}")
+        for name in user_classes(recipe.model.architecture, recipe.model.settings):
+            console.print(f"To run it, first: export {VARIABLE}={name}")
 
 
 def require_train_extra() -> None:

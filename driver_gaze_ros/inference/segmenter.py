@@ -51,9 +51,10 @@ def _as_checkpoint(name: str, size_px: int) -> Path:
 
     source = str(Path(name).expanduser())
     try:
-        # A checkpoint may name any model, so none may bring code of its own.
+        # A checkpoint may name any model, so none may bring code of its own, or ask for an
+        # attention kernel from the hub.
         model = AutoModelForSemanticSegmentation.from_pretrained(
-            source, trust_remote_code=False, weights_only=True
+            source, trust_remote_code=False, weights_only=True, attn_implementation="eager"
         )
         processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
     except (OSError, ValueError, pickle.UnpicklingError) as error:

@@ -29,6 +29,7 @@ class Network(nn.Module):
 
     inputs: Inputs
     settings: dict[str, Any]
+    user_class = ""  # `package.module:Class`, if the network is not one of ours
     settings_class: ClassVar[type | None] = None  # names the arguments, if the constructor does not
 
     @classmethod

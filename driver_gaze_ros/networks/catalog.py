@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save
 from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.networks.header import Header, cache_checkpoint, read_header
+from driver_gaze_ros.networks.user_classes import require_allowed, user_classes
 
 SHIPPED = ("glance", "glance_large", "glance_scene", "mean_prior")
 # These ship without weights, and run by name once their checkpoint is in models/.
@@ -44,7 +45,10 @@ def find_model(model: str, *, fetch: bool = False) -> Path:
     error without.
     """
     checkpoint = _find_checkpoint(model)
-    if needs_dinov2(read_header(checkpoint).settings):
+    header = read_header(checkpoint)
+    for name in user_classes(header.architecture, header.settings):
+        require_allowed(name)
+    if needs_dinov2(header.settings):
         dinov2_weights(fetch=fetch)
     return checkpoint
 

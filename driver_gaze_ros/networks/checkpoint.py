@@ -1,18 +1,22 @@
 """Saving and loading networks: one safetensors file, with a header that describes it."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import load_file, save
 
 from driver_gaze_ros.core.errors import ModelError, did_you_mean
 from driver_gaze_ros.networks.base import Network
 from driver_gaze_ros.networks.glance.network import ARCHITECTURES as GLANCE_ARCHITECTURES
-from driver_gaze_ros.networks.header import Header, is_onnx, read_header
+from driver_gaze_ros.networks.header import Header, Inputs, is_onnx, read_header
 from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention, Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 from driver_gaze_ros.networks.segmenter import Segmenter
+from driver_gaze_ros.networks.user_classes import import_class, is_user_class
 
 ARCHITECTURES: dict[str, type[Network]] = {
     **GLANCE_ARCHITECTURES,
@@ -24,6 +28,33 @@ ARCHITECTURES: dict[str, type[Network]] = {
 _STORED = ARCHITECTURES | {"segmenter": Segmenter}  # only in the cache; not a gaze model
 
 
+def network_class(architecture: str) -> type[Network]:
+    """One of ours, or a class that the user has named."""
+    if not is_user_class(architecture):
+        return _STORED[architecture]
+    found = import_class(architecture)
+    if not (isinstance(found, type) and issubclass(found, Network)):
+        raise ModelError(
+            f"{architecture} is not a subclass of driver_gaze_ros.networks.base.Network. "
+            "docs/training.md shows one."
+        )
+    return found
+
+
+def build_network(architecture: str, settings: Mapping[str, Any]) -> Network:
+    """With untrained weights."""
+    network = network_class(architecture)(**settings)
+    if is_user_class(architecture):
+        if not isinstance(getattr(network, "inputs", None), Inputs):
+            raise ModelError(
+                f"{architecture} must set `self.inputs`, as in Inputs(frame_size=(256, 144))."
+            )
+        network.user_class = architecture
+        network.settings = getattr(network, "settings", dict(settings))
+        json.dumps(network.settings)  # fails before training, instead of when saving
+    return network
+
+
 def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None:
     """Write the weights under a header. `notes` are JSON values: data, credit, terms, figures."""
     # safetensors' own `save_file` would leave the file readable by its owner alone.
@@ -33,8 +64,12 @@ def save_checkpoint(network: Network, path: Path, notes: dict[str, Any]) -> None
 def serialise(network: Network, notes: dict[str, Any]) -> bytes:
     """The bytes of a checkpoint file."""
     names = {architecture: name for name, architecture in _STORED.items()}
-    header = Header(names[type(network)], network.settings, network.inputs, notes)
-    weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+    name = network.user_class or names[type(network)]
+    header = Header(name, network.settings, network.inputs, notes)
+    weights = {  # copies, since safetensors refuses layers that share their weights
+        key: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for key, value in network.state_dict().items()
+    }
     return save(weights, header.to_metadata())
 
 
@@ -46,13 +81,14 @@ def load_checkpoint(path: Path) -> Network:
         )
     header = read_header(path)
     name = header.architecture
-    if name not in _STORED:
+    if name not in _STORED and not is_user_class(name):
         raise ModelError(
             f"{path} holds an unknown architecture, '{name}'. {did_you_mean(name, ARCHITECTURES)}"
         )
-    advice = "Use the release of driver_gaze_ros that wrote it, or train it again."
+    code = "version of that class" if is_user_class(name) else "release of driver_gaze_ros"
+    advice = f"Use the {code} that wrote it, or train it again."
     try:
-        network = _STORED[name](**header.settings)
+        network = build_network(name, header.settings)
         network.load_state_dict(load_file(path))
     except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
         detail = " ".join(str(error).split())[:200]

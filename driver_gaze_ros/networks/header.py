@@ -97,6 +97,11 @@ class Inputs:
     video: Video | None = None
     antialias: bool = True
 
+    def __post_init__(self) -> None:
+        for name in ("frame_size", "bearings_grid"):  # JSON and YAML give lists
+            if isinstance(size := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(size))
+
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype of one sample of each input."""
         shapes: dict[str, tuple[tuple[int, ...], str]] = {}
@@ -190,9 +195,7 @@ def _onnx_header(path: Path, changed_ns: int) -> Header:
 
 
 def _parse_header(stored: dict[str, Any]) -> Header:
-    fields: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("inputs").items()
-    }
+    fields = stored.pop("inputs")
     fields["patch"] = fields["patch"] and PatchStyle(**fields["patch"])
     fields["video"] = fields.get("video") and Video(**fields["video"])
     header = Header(inputs=Inputs(**fields), **stored)

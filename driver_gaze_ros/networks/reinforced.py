@@ -25,6 +25,7 @@ from driver_gaze_ros.networks.base import (
 )
 from driver_gaze_ros.networks.header import Inputs, Video
 from driver_gaze_ros.networks.layers import Normalise
+from driver_gaze_ros.networks.user_classes import is_user_class
 
 SIGMA = 0.1
 FLOOR = 0.1  # of the mask's peak. With none, as in the paper, one miss erases the true gaze
@@ -236,14 +237,15 @@ class Sharpened(Network):
         sigma: float = SIGMA,
         floor: float = FLOOR,
     ) -> None:
-        from driver_gaze_ros.networks.checkpoint import ARCHITECTURES  # which lists this class
+        # Imported here, since that module lists this class.
+        from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, build_network
 
         super().__init__()
-        if architecture not in ARCHITECTURES:
+        if architecture not in ARCHITECTURES and not is_user_class(architecture):
             raise ValueError(f"architecture must be one of {', '.join(ARCHITECTURES)}")
         if not (sigma > 0 and floor >= 0):
             raise ValueError("sigma must be above 0, and floor 0 or more")
-        self.base = ARCHITECTURES[architecture](**base or {})
+        self.base = build_network(architecture, base or {})
         self.attention = ReinforcedAttention(**attention or {})
         self.sigma, self.floor = sigma, floor
         self.settings = {

@@ -30,7 +30,7 @@ class Segmenter(Network):
         self.settings = {"config": config, "size_px": size_px, "mean": mean, "deviation": deviation}
         self.inputs = Inputs(frame_size=(size_px, size_px))
         self.model = AutoModelForSemanticSegmentation.from_config(
-            AutoConfig.for_model(**config), trust_remote_code=False
+            AutoConfig.for_model(**config), trust_remote_code=False, attn_implementation="eager"
         ).float()
         for name, values in (("mean", mean), ("deviation", deviation)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 from driver_gaze_ros.core.errors import ModelError, OutputError, SettingError, did_you_mean
 from driver_gaze_ros.core.outputs import check_replaceable, staged
 from driver_gaze_ros.networks.base import Network
-from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, save_checkpoint
+from driver_gaze_ros.networks.checkpoint import build_network, save_checkpoint
 from driver_gaze_ros.networks.header import read_header
 from driver_gaze_ros.networks.weights import read_tensors
 from driver_gaze_ros.training.augment import MIRRORS
@@ -137,13 +137,27 @@ def is_first_process() -> bool:
 
 def _build(model: Model) -> Network:
     try:
-        network = ARCHITECTURES[model.architecture](**model.settings)
+        network = build_network(model.architecture, model.settings)
     except (TypeError, ValueError, RuntimeError) as error:
         raise SettingError(f"model.settings do not suit {model.architecture}: {error}") from error
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d):  # the layout that CPUs and GPUs convolve fastest
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    if network.user_class:
+        _check_gives_log_density(network)
     return network
+
+
+@torch.no_grad()
+def _check_gives_log_density(network: Network) -> None:
+    """A map or plain logits would train without an error, and give a wrong or unstable model."""
+    output = network.eval().outputs(**network.example_inputs())["log_density"]
+    if output.ndim != 3 or abs(output.exp().sum() - 1) > 0.01:
+        raise ModelError(
+            f"{network.user_class} returns {tuple(output.shape)}, whose exponential sums to "
+            f"{output.exp().sum():.3g}. Expected a log density (batch, rows, columns), as "
+            "networks.base.log_normalise makes from logits."
+        )
 
 
 def _with_features(split: Split, network: Network) -> Split:

@@ -1,5 +1,6 @@
 """A recipe: everything that decides a training run, read from YAML and `key=value` overrides."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -17,7 +18,8 @@ from pydantic import (
 )
 
 from driver_gaze_ros.core.errors import SettingError, did_you_mean
-from driver_gaze_ros.networks.checkpoint import ARCHITECTURES
+from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, network_class
+from driver_gaze_ros.networks.user_classes import allow, is_user_class, user_classes
 from driver_gaze_ros.training.bags import BagSource
 from driver_gaze_ros.training.samples import Section, Source
 from driver_gaze_ros.training.stills import StillsSource
@@ -32,7 +34,7 @@ SOURCES: dict[str, type[Source]] = {
 
 
 class Model(Section):
-    architecture: str
+    architecture: str  # one of ours, or a user's `package.module:Class`
     settings: dict[str, JsonValue] = Field(default_factory=dict)  # the constructor's arguments
     pretrained: bool = True
     backbone: Path | None = Field(default=None, exclude=True)  # the user's pretrained weights
@@ -96,8 +98,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
 
     _check_keys(tree, list(Recipe.model_fields), "")
     model = _section(Model, tree.get("model"), "model.")
-    architecture = _choose(ARCHITECTURES, model.architecture, "model.architecture")
-    _check_keys(model.settings, architecture.setting_names(), "model.settings.")
+    _check_model(model)
     data = tree.get("data")
     source = _choose(SOURCES, data.get("source") if isinstance(data, dict) else None, "data.source")
     sections = {
@@ -106,6 +107,21 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
         "fit": _section(Fit, tree.get("fit", {}), "fit."),
     }
     return _section(Recipe, tree | sections, "")
+
+
+def _check_model(model: Model) -> None:
+    for name in user_classes(model.architecture, model.settings):
+        allow(name)  # a recipe is the user's own word
+    if is_user_class(model.architecture):
+        network_class(model.architecture)  # its constructor will check its settings
+    elif re.search(r"[.:/]", model.architecture):
+        raise SettingError(
+            f"'{model.architecture}' is not a class's name. Write model.architecture as "
+            "package.module:Class."
+        )
+    else:
+        architecture = _choose(ARCHITECTURES, model.architecture, "model.architecture")
+        _check_keys(model.settings, architecture.setting_names(), "model.settings.")
 
 
 def _parse(text: str | bytes, origin: str) -> Any:

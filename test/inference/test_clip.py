@@ -39,9 +39,10 @@ def test_flow_shows_direction_and_speed_whatever_the_frame_rate():
 
 @pytest.mark.parametrize(
     ("right_px", "down_px", "expected"),
-    [(2, 2, (255, 115, 0)), (0, 2, (255, 229, 0)), (-2, 0, (0, 209, 255)), (0, -2, (88, 0, 255))],
+    [(2, 2, (255, 75, 0)), (0, 2, (255, 229, 0)), (-2, 0, (0, 209, 255)), (0, -2, (88, 0, 255))],
 )
 def test_middleburys_colours_for_imported_weights(right_px, down_px, expected):
+    """The square stands for a 16:9 frame, so its diagonal is 30° below the horizontal."""
     wheel = middlebury_flow_image(TEXTURE, moved(right_px, down_px))
     paleness = 255 - colour(wheel)  # a saturation under 1 scales all three alike
     assert 255 - 255 * paleness / paleness.max() == pytest.approx(expected, abs=8)

@@ -15,6 +15,7 @@ from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendEr
 from driver_gaze_ros.inference.backends.engine_cache import EngineCache
 from driver_gaze_ros.networks.catalog import needs_dinov2
 from driver_gaze_ros.networks.header import is_onnx, read_header
+from driver_gaze_ros.networks.user_classes import is_user_class
 
 BACKENDS = ("auto", *KINDS)
 _AUTO_ORDER = {"cpu": ("onnx", "eager"), "cuda": ("tensorrt", "cuda", "eager")}
@@ -33,7 +34,7 @@ def load_backend(
 ) -> Backend:
     """Load a checkpoint, compiling it first if the engine cache lacks it or `rebuild` is set.
 
-    With `threads` at 0, a clip model, DINOv2 or an ONNX file uses the CPU's cores, and a lighter
+    With `threads` at 0, a clip model, DINOv2 or a user's model uses the CPU's cores, and a lighter
     model uses one.
     """
     threads = threads or _threads_for(checkpoint)
@@ -121,7 +122,8 @@ def _resolve_device(requested: str, required: str) -> str:
 def _threads_for(checkpoint: Path) -> int:
     header = read_header(checkpoint)
     heavy = header.inputs.video or header.inputs.clip_length > 1 or needs_dinov2(header.settings)
-    return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy or is_onnx(checkpoint) else 1
+    unknown = is_onnx(checkpoint) or is_user_class(header.architecture)
+    return min(cv2.getNumberOfCPUs(), _MAX_THREADS) if heavy or unknown else 1
 
 
 def _load_onnx_file(path: Path, backend: str, device: str, threads: int) -> Backend:

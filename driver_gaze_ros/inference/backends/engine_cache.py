@@ -25,6 +25,7 @@ from driver_gaze_ros.inference.backends import self_check
 from driver_gaze_ros.inference.backends.backend import KINDS, Backend, BackendError, one_line
 from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.networks.header import read_header
+from driver_gaze_ros.networks.user_classes import source_files, user_classes
 
 # The code that shapes a compiled model: the networks, all that they import, and the compilers.
 SOURCE_FOLDERS = ("core", "networks", "inference/backends")
@@ -44,12 +45,15 @@ class EngineCache:
 
     @cached_property
     def folder(self) -> Path:
-        """Named by a hash of the hardware, the libraries' versions, our code and the checkpoint."""
+        """Named by a hash of the hardware, the libraries' versions, the code and the checkpoint."""
         versions = [version(library) for library in _LIBRARIES]
         environment = platform.machine(), versions, self.module.cache_key(self.device)
         digest = hashlib.sha256(repr(environment).encode())
         for name in SOURCE_FOLDERS:
             for source in sorted((_PACKAGE_ROOT / name).rglob("*.py")):
+                digest.update(source.read_bytes())
+        for name in self._user_classes:
+            for source in source_files(name):
                 digest.update(source.read_bytes())
         digest.update(fingerprint(self.checkpoint))
         return cache_dir() / "backends" / f"{self.backend}-{digest.hexdigest()[:24]}"
@@ -101,16 +105,23 @@ class EngineCache:
             )
         return backend
 
+    @cached_property
+    def _user_classes(self) -> list[str]:
+        header = read_header(self.checkpoint)
+        return list(user_classes(header.architecture, header.settings))
+
     def _compile_in_subprocess(self) -> None:
         """A node that runs ONNX then never imports torch, and survives a compiler's crash."""
         logger.info("Preparing %s for %s. This happens once.", self.checkpoint.name, self.backend)
+        # It must find a user's class where this process does, such as beside the user's script.
+        path = {"PYTHONPATH": os.pathsep.join(sys.path)} if self._user_classes else {}
         with staged(self.folder, force=True) as draft:
             arguments = map(str, (self.checkpoint, self.backend, self.device, draft))
             result = subprocess.run(
                 [sys.executable, "-c", f"from {__name__} import main; main()", *arguments],
                 capture_output=True,
                 text=True,
-                env=os.environ | SAFE_IMPORTS,
+                env=os.environ | SAFE_IMPORTS | path,
             )
             if result.returncode == _EXIT_USER_ERROR:
                 raise ModelError(result.stdout.splitlines()[-1])
