@@ -27,10 +27,12 @@ _PATH_DISTANCES_M = np.arange(0, 40, 0.5)
 _LEAST_TURNING_SPEED_MPS = 2.0
 _SHARE_MARGIN = 0.02  # of the frame's width
 
-_PEOPLE_SHARE = 0.25  # of the density, for a certain person in the path
-_FALL_OFF_M = 1.0  # the deviation with which that share falls beyond the path
+# The least share of a certain person in the path, by their height as a fraction of the frame's.
+_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.19, 0.3)
+_FALL_OFF_M = 0.7  # the deviation with which that share falls beyond the path
+_LEAST_SIGMA = 0.018  # of the attention on a person, as a fraction of the frame's width
 # A person fades in over these, so that attention does not flicker at a threshold.
-_FADE_SCORES = (_CANDIDATE_SCORE, 0.4)
+_FADE_SCORES = (0.22, 0.42)
 _FADE_HEIGHTS = (0.08, 0.11)
 
 
@@ -114,9 +116,8 @@ def attend_to_objects(
         * np.exp(-0.5 * (outside_m / _FALL_OFF_M) ** 2)
     )
     if move_attention and weights.max() > 1e-3:
-        moved = _PEOPLE_SHARE * weights.max()
-        people = _upper_bodies(boxes, weights * heights, density.shape)  # the nearer, the more
-        density = ((1 - moved) * density + moved * people).astype(density.dtype)
+        least_shares = weights * np.interp(heights, _PEOPLE_HEIGHTS, _PEOPLE_SHARES)
+        density = _raise_shares(density, boxes, least_shares, camera.size)
 
     shares = box_shares(density, boxes, camera.size)
     centres_px = (boxes[:, :2] + boxes[:, 2:]) / 2 * camera.size - 0.5
@@ -201,14 +202,25 @@ def _path(context: Context | None) -> np.ndarray:
     return np.cumsum(_PATH_DISTANCES_M[1] * np.exp(1j * headings_rad))
 
 
-def _upper_bodies(boxes: Floats, weights: Floats, shape: tuple[int, ...]) -> Floats:
-    """A density (rows, columns) with a Gaussian of each weight on the upper half of each box."""
+def _raise_shares(
+    density: Floats, boxes: Floats, least_shares: Floats, frame_size: tuple[int, int]
+) -> Floats:
+    """Add what each box lacks of its least share, as a Gaussian on its upper half.
+
+    A group gets no more in all than its neediest member would alone, so the road keeps most.
+    """
+    lacking = np.maximum(least_shares - box_shares(density, boxes, frame_size), 0)
+    if not lacking.any():
+        return density
 
     def profiles(axis: int, cells: int, centre: float, deviation: float) -> Floats:
         starts, sizes = boxes[:, axis, None], boxes[:, axis + 2, None] - boxes[:, axis, None]
         offsets = (np.arange(cells) + 0.5) / cells - (starts + centre * sizes)
-        values = np.exp(-0.5 * (offsets / np.maximum(deviation * sizes, 1.3 / cells)) ** 2)
+        sigmas = np.hypot(deviation * sizes, _LEAST_SIGMA * frame_size[0] / frame_size[axis])
+        values = np.exp(-0.5 * (offsets / sigmas) ** 2)
         return values / values.sum(1, keepdims=True)
 
-    down, across = profiles(1, shape[0], 0.33, 0.2), profiles(0, shape[1], 0.5, 0.35)
-    return (down.T * weights / weights.sum()) @ across
+    down, across = profiles(1, density.shape[0], 0.38, 0.2), profiles(0, density.shape[1], 0.5, 0.3)
+    added = (down.T * lacking / lacking.sum()) @ across
+    moved = lacking.max() / (1 - least_shares.max() + lacking.max())
+    return ((1 - moved) * density + moved * added).astype(density.dtype)

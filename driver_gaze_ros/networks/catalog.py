@@ -111,7 +111,7 @@ def _join_experts(model: str) -> Path:
     headers = {part: read_header(path) for part, path in files.items()}
     header = Header(
         "glance",
-        {part: header.settings for part, header in headers.items()} | {"fallback": False},
+        {part: header.settings for part, header in headers.items()} | {"fallback": True},
         replace(headers["context"].inputs, frame_size=headers["scene"].inputs.frame_size),
         headers["context"].notes | {"scene": headers["scene"].notes},
     )

@@ -21,7 +21,7 @@ from driver_gaze_ros.networks.header import read_header
 # The fallback for a weak scene: a Gaussian about straight ahead, with these deviations across and
 # down. It fades in as the scene's density spreads over these fractions of the frame.
 _PRIOR_SIGMAS_RAD = (math.radians(20), math.radians(10))
-_WEAK_SPREADS = (0.1, 0.25)
+_WEAK_SPREADS = (0.3, 0.5)
 
 
 class Glance(Network):
