@@ -9,6 +9,7 @@ import pytest
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.camera import Camera, CameraConfig
 from driver_gaze_ros.core.context import Context, Fix, Velocity
+from driver_gaze_ros.core.files import share_dir
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave
@@ -97,7 +98,8 @@ def test_nothing_stamped_after_a_frame_changes_its_prediction(glance, town, gps_
 
 def test_without_a_fix_the_scene_alone_decides(glance, town):
     events = [(0, Frame(0, town.drive.render(0)))]
-    scene = Model(find_model("glance_scene")).on(events) ** BLENDS["glance"]["sharpness"]
+    scene = Model(share_dir() / "models/glance_student.safetensors").on(events)
+    scene = scene ** BLENDS["glance"]["sharpness"]
     assert glance.on(events) == pytest.approx(scene / scene.sum(), abs=1e-6)
 
 

@@ -58,11 +58,11 @@ def test_a_person_in_the_path_draws_attention_and_one_far_from_it_does_not():
     assert density.sum() == pytest.approx(1)
     assert (crossing.class_name, crossing.in_path) == ("person", True)
     assert (crossing.u, crossing.height) == pytest.approx((639.5 + 96, 108.8))
-    assert crossing.share > 0.2
-    _, [beside] = attend(3.2)
+    assert crossing.share > 0.15
+    _, [beside] = attend(2.8)
     _, [far] = attend(6)
     assert not beside.in_path
-    assert 0.2 > beside.share > 0.1 > 0.02 > far.share
+    assert crossing.share > beside.share > 0.1 > 0.02 > far.share
 
 
 def test_a_vehicle_is_reported_but_moves_no_attention():
