@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import median
 from typing import Any
 
 import cv2
@@ -15,7 +16,7 @@ from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze, GazeUnitsCheck, on_scene, truth_map
-from driver_gaze_ros.core.timing import StampFilter
+from driver_gaze_ros.core.timing import AGREEMENT_S, StampFilter
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Event, Fixations, Labels, TruthMap
 from driver_gaze_ros.messages.images import decode_image
@@ -100,6 +101,8 @@ class TruthCollector:
         self._frame_size: Size | None = None
         self._stamps_s: list[float] = []
         self._by_type: dict[type, list[Any]] = defaultdict(list)
+        self._frame_leads_s: list[float] = []  # of the stamps over the times of arrival
+        self._gaze_leads_s: list[float] = []
 
     def watch(self, events: Iterator[Event]) -> Iterator[Event]:
         """The same events. Frames and gaze are noted under the stamps that the predictor and the
@@ -112,9 +115,11 @@ class TruthCollector:
                 if stamp_s is not None and stamp_s != reading.stamp_s:
                     reading = replace(reading, stamp_s=stamp_s)
                 self._by_type[Gaze].append(reading)
+                self._gaze_leads_s.append(reading.stamp_s - arrival_s)
             elif isinstance(reading, (FrameInfo, Frame)):
                 stamp_s = frame_stamps.stamp(reading.stamp_s, arrival_s)
                 self._stamps_s.append(reading.stamp_s if stamp_s is None else stamp_s)
+                self._frame_leads_s.append(self._stamps_s[-1] - arrival_s)
                 self._frame_size = self._frame_size or reading.size
             elif isinstance(reading, (Labels, Fixations, TruthMap)):
                 self._by_type[type(reading)].append(reading)
@@ -131,13 +136,20 @@ class TruthCollector:
         else:
             if "source" not in bag.notes:  # our converters write pixels
                 _check_units(bag, by_type[Gaze], size, straight_ahead or (0.5, 0.5))
-            look_up = _from_gaze(by_type[Gaze], size)
+            look_up = _from_gaze(self._gaze_on_camera_clock(), size)
         stamps_s = np.array(self._stamps_s)
         labels = sorted(by_type[Labels], key=lambda item: item.stamp_s)
         values: list[dict[str, str]] = [{}, *(item.values for item in labels)]
         active = np.searchsorted(_stamps_s(labels), stamps_s + _SAME_FRAME_S)
         source = bag.notes.get("truth") or bag.notes.get("source") or self._role
         return Truth(source, stamps_s, size, grid, look_up, [values[i] for i in active])
+
+    def _gaze_on_camera_clock(self) -> list[Gaze]:
+        gaze = self._by_type[Gaze]
+        offset_s = median(self._frame_leads_s) - median(self._gaze_leads_s) if gaze else 0.0
+        if abs(offset_s) <= AGREEMENT_S:
+            return gaze
+        return [replace(sample, stamp_s=sample.stamp_s + offset_s) for sample in gaze]
 
 
 def _check_units(bag: Bag, gaze: list[Gaze], size: Size, ahead: tuple[float, float]) -> None:

@@ -55,6 +55,19 @@ def test_zero_stamps_are_replaced_as_the_predictor_replaces_them(tmp_path):
     assert truth.map_at(12) is not None
 
 
+@pytest.mark.parametrize("offset_s", [-2, 37])
+def test_gaze_on_another_clock_meets_its_frames(tmp_path, offset_s):
+    black = np.zeros((*SIZE[::-1], 3), np.uint8)
+    events = []
+    for n in range(30):
+        time_s = 100 + n / 10
+        gaze = Gaze(time_s + offset_s, 150 if n < 15 else 190, 120)
+        events += [(time_s, gaze), (time_s, Frame(time_s, black))]
+    write_bag(Drive(iter(events)), tmp_path / "bag")
+    truth = read_truth(Bag(tmp_path / "bag"), SIZE)
+    assert [truth.map_at(index).sum(0).argmax() for index in (5, 25)] == [150, 190]
+
+
 @pytest.mark.parametrize(("u", "v", "cause"), [(0.5, 0.4, "0 to 1"), (80, 60, "another size")])
 def test_gaze_in_other_units_is_refused(tmp_path, u, v, cause):
     bag = record(tmp_path / "bag", [Gaze(100 + n / 10, u, v) for n in range(50)])

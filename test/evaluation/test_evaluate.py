@@ -234,7 +234,7 @@ def test_the_mean_map_scores_as_expected_on_dreyeve(driver_gaze, data, tmp_path)
     result = score([tmp_path / run for run in runs], "mean_prior", "mean_prior").document
     expected = {"kld_paper": 1.047, "cc": 0.614, "nss": 3.624, "sim": 0.464, "ig": 0}
     assert {name: result[name] for name in expected} == pytest.approx(expected, abs=0.005)
-    assert result["subsets"]["overall"]["all"]["frames"] == 4541
+    assert result["subsets"]["overall"]["all"]["frames"] == 4535
     assert not any(result["marks"].values())
 
 
