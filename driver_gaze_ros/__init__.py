@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from driver_gaze_ros.core.objects import DetectedObject, Detection
     from driver_gaze_ros.inference.predictor import Prediction, Predictor
 
-__all__ = ["Prediction", "Predictor"]
+__all__ = ["DetectedObject", "Detection", "Prediction", "Predictor"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from driver_gaze_ros.bringup.graph import describe
 from driver_gaze_ros.core.camera import Camera, CameraConfig
 from driver_gaze_ros.core.context import Fix, Signal
@@ -18,6 +20,7 @@ from driver_gaze_ros.core.errors import DriverGazeError, InputError
 from driver_gaze_ros.core.files import cache_dir
 from driver_gaze_ros.core.timing import AGREEMENT_S, StampFilter
 from driver_gaze_ros.inference.camera_health import CameraHealth, CameraStatus
+from driver_gaze_ros.inference.external_detections import SAME_STAMP_S, WAIT_S
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.nodes import environment
 from driver_gaze_ros.streets.load import load_map
@@ -30,6 +33,8 @@ if TYPE_CHECKING:  # the survey needs ROS, and the first checks must run without
 _NVIDIA_PCI_VENDOR, _DISPLAY_PCI_CLASS = "0x10de", "0x03"
 _MAX_LOST_FRACTION = 0.1
 _DEFAULT_SEGMENT_BYTES = 512 << 10  # of Fast DDS's shared memory
+_RECEIVE_BUFFER_LIMIT = Path("/proc/sys/net/core/rmem_max")
+_MIN_RECEIVE_BUFFER_BYTES = 10 << 20
 
 
 class Level(Enum):
@@ -67,7 +72,7 @@ def examine(arguments: Mapping[str, str], duration_s: float) -> Iterator[Finding
     except DriverGazeError as error:
         yield Finding(Level.FAULT, "arguments", str(error))
     yield check_cache()
-    yield check_shared_memory(shutil.disk_usage("/dev/shm").free)
+    yield check_middleware()
     yield check_gpu(device, query_torch(device))
     try:
         environment.require_ros()
@@ -84,6 +89,8 @@ def examine(arguments: Mapping[str, str], duration_s: float) -> Iterator[Finding
     roles = ["image", "camera_info", "fix", "velocity", "imu"]
     if "monitor_node" in processes:
         roles.append("gaze")
+    if processes["gaze_node"].parameters.get("external_detections"):
+        roles.append("detections")
     observed = observe(roles, processes["gaze_node"].ros_arguments, duration_s)
     if "player_node" in processes and not observed.statuses:
         yield Finding(Level.NOTE, "bag", "Start the replay to have its messages checked too.")
@@ -106,6 +113,8 @@ def _check_observations(
     yield from check_losses(streams["image"], streams["camera_info"], image_bytes)
     yield from check_images(observed.images, observed.calibration)
     yield from check_clocks(streams["image"], streams["fix"], observed.lacks_clock)
+    if "detections" in streams:
+        yield from check_detections(streams["image"], streams["detections"])
     if streams["fix"].times_s:
         yield check_position(observed.readings, road_map)
     yield from check_motion(observed.readings)
@@ -124,13 +133,51 @@ def check_cache() -> Finding:
         return Finding(Level.FAULT, "cache", str(error))
 
 
+def check_middleware() -> Finding:
+    """What large images need of this computer depends on the middleware."""
+    name = environment.middleware()
+    if environment.uses_fast_dds():
+        return check_shared_memory(shutil.disk_usage("/dev/shm").free)
+    if "cyclone" in name and _RECEIVE_BUFFER_LIMIT.exists():  # which some containers hide
+        return check_receive_buffer(int(_RECEIVE_BUFFER_LIMIT.read_text()))
+    text = f"{name} is in use. If images are lost: {_large_image_advice()}"
+    if "zenoh" in name:
+        text = "With Zenoh, nodes need its router running: `ros2 run rmw_zenoh_cpp rmw_zenohd`."
+    return Finding(Level.NOTE, "middleware", text)
+
+
+def check_receive_buffer(limit_bytes: int) -> Finding:
+    text = f"Cyclone DDS is in use, and net.core.rmem_max is {limit_bytes >> 10} kB."
+    if limit_bytes >= _MIN_RECEIVE_BUFFER_BYTES:
+        return Finding(Level.OK, "middleware", text)
+    # Compressed images do without, so only actual losses are a fault.
+    advice = f"That is too little for large raw images. {_large_image_advice()}"
+    return Finding(Level.NOTE, "middleware", f"{text} {advice}")
+
+
+def _large_image_advice() -> str:
+    if environment.uses_fast_dds():
+        is_before_kilted = os.environ.get("ROS_DISTRO", "jazzy") in ("humble", "iron", "jazzy")
+        variable = f"{'FASTRTPS' if is_before_kilted else 'FASTDDS'}_DEFAULT_PROFILES_FILE"
+        step = f"Start the camera's driver with {variable}={environment.camera_profile()} and"
+    elif "cyclone" in environment.middleware():
+        step = (
+            "Run `sudo sysctl -w net.core.rmem_max=2147483647`, put "
+            '<SocketReceiveBufferSize min="10MB"/> under <Internal> in the CYCLONEDDS_URI file, '
+            "and give the camera"
+        )
+    else:
+        step = "Give the camera"
+    return f"{step} reliable QoS, or use its compressed topic."
+
+
 def check_shared_memory(free_bytes: int) -> Finding:
-    free = f"/dev/shm has {free_bytes >> 20} MB free"
+    free = f"Fast DDS is in use, and /dev/shm has {free_bytes >> 20} MB free"
     if free_bytes >= environment.MIN_SHARED_MEMORY_BYTES:
-        return Finding(Level.OK, "shared memory", f"{free}.")
+        return Finding(Level.OK, "middleware", f"{free}.")
     return Finding(
         Level.FAULT,
-        "shared memory",
+        "middleware",
         f"{free}, and large images need {environment.MIN_SHARED_MEMORY_BYTES >> 20}. In Docker "
         "pass --shm-size=1g. `fastdds shm clean` frees what killed nodes left.",
     )
@@ -213,14 +260,11 @@ def check_qos(endpoints: Mapping[str, Endpoints]) -> Iterator[Finding]:
 def check_losses(images: Stream, infos: Stream, image_bytes: int) -> Iterator[Finding]:
     """When most images are lost, gaps in their stamps no longer show it. But CameraInfo, which is
     small and sent with each image, still does."""
-    use_profile = (
-        "Start the camera's driver with FASTRTPS_DEFAULT_PROFILES_FILE="
-        f"{environment.camera_profile()} and reliable QoS, or use its compressed topic."
-    )
+    advice = _large_image_advice()
     received = len(images.times_s)
     if not received:
         if images.has_publisher and not images.warnings and len(infos.times_s) > 1:
-            text = f"CameraInfo arrives, but no image does. {use_profile}"
+            text = f"CameraInfo arrives, but no image does. {advice}"
             yield Finding(Level.FAULT, "losses", text)
         return
     sent = received + images.dropped
@@ -232,7 +276,7 @@ def check_losses(images: Stream, infos: Stream, image_bytes: int) -> Iterator[Fi
     if sent - received <= max(_MAX_LOST_FRACTION * sent, 2):
         yield Finding(Level.OK, "losses", summary)
     elif image_bytes > _DEFAULT_SEGMENT_BYTES:
-        yield Finding(Level.FAULT, "losses", f"{summary} {use_profile}")
+        yield Finding(Level.FAULT, "losses", f"{summary} {advice}")
     else:
         yield Finding(Level.FAULT, "losses", f"{summary} Check the driver's load and the network.")
 
@@ -316,6 +360,28 @@ def _camera_offset_s(images: Stream, fix_arrival_s: float, fix_stamp_s: float) -
     """How far the camera's clock is ahead of a fix's, by the image that arrived nearest to it."""
     arrival_s, stamp_s = min(images.times_s, key=lambda times: abs(times[0] - fix_arrival_s))
     return (stamp_s - arrival_s) - (fix_stamp_s - fix_arrival_s)
+
+
+def check_detections(images: Stream, detections: Stream) -> Iterator[Finding]:
+    if not images.times_s or not detections.times_s:
+        return
+    image_arrivals_s, image_stamps_s = np.transpose(images.times_s)
+    arrivals_s, stamps_s = np.transpose(detections.times_s)
+    own_images = np.abs(stamps_s[:, None] - image_stamps_s).argmin(1)
+    matched = np.abs(stamps_s - image_stamps_s[own_images]) <= SAME_STAMP_S
+    if matched.mean() < 0.5:
+        text = (
+            f"Only {matched.sum()} of {len(matched)} have the stamp of an image on {images.topic}. "
+            "Have the detector read that topic, and copy each image's header."
+        )
+        yield Finding(Level.FAULT, "detections", text)
+        return
+    delay_s = np.median((arrivals_s - image_arrivals_s[own_images])[matched])
+    text = f"They come {1e3 * delay_s:.0f} ms after their images."
+    if delay_s > WAIT_S:
+        yield Finding(Level.NOTE, "detections", f"{text} Set detections_wait_s above that.")
+    else:
+        yield Finding(Level.OK, "detections", text)
 
 
 def check_position(readings: list[Fix | Signal], road_map: RoadMap | None) -> Finding:

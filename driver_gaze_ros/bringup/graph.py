@@ -17,7 +17,7 @@ from driver_gaze_ros.core.files import SAFE_IMPORTS, share_dir
 from driver_gaze_ros.messages import topics
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.header import read_header
-from driver_gaze_ros.nodes.environment import EXIT_MISCONFIGURED, tuning
+from driver_gaze_ros.nodes.environment import EXIT_MISCONFIGURED, require_vision_msgs, tuning
 from driver_gaze_ros.nodes.settings import NODE_SETTINGS, GazeSettings, validated
 
 RESTART_DELAY_S = 1.0
@@ -31,6 +31,9 @@ ARGUMENTS = {
     "velocity_topic": "A twist or Odometry, east-north-up or in the body frame (gps/vel).",
     "imu_topic": "Imu, for its yaw rate (imu/data).",
     "gaze_topic": "PointStamped: measured gaze, which starts the monitor (none; a bag's own).",
+    "detections_topic": "Detection2DArray: your own detector's objects (none: the model's own).",
+    "fov_deg": "Horizontal field of view, used when there is no CameraInfo (90).",
+    "traffic_side": "The side that traffic keeps to: right or left (right).",
     "device": "auto, cpu, cuda or cuda:N (auto).",
     "backend": "auto, onnx, onnx_int8, cuda, tensorrt or eager (auto).",
     "params_file": "A ROS 2 parameter file, such as config/params.yaml (none).",
@@ -48,6 +51,8 @@ _NODE_OF_ARGUMENT = {
     "model": "gaze_node",
     "device": "gaze_node",
     "backend": "gaze_node",
+    "fov_deg": "gaze_node",
+    "traffic_side": "gaze_node",
     "map": "map_node",
     "bag": "player_node",
     "rate": "player_node",
@@ -103,6 +108,8 @@ def describe(arguments: Mapping[str, str], inherited: Sequence[str] = ()) -> lis
         remappings["__ns"] = namespace
     for node, parameters in nodes.items():
         _validated_settings(node, parameters)
+    if nodes["gaze_node"].get("external_detections"):
+        require_vision_msgs()
     _match_patches_to_model(nodes)
     _check_map_exists(nodes["map_node"].get("map", ""))
 
@@ -147,9 +154,11 @@ def _node_parameters(
             nodes[node][name] = arguments[name]
     if "loop" in arguments:
         nodes["player_node"]["loop"] = _boolean(arguments, "loop")
-    if "rate" in arguments:
+    for name in arguments.keys() & {"rate", "fov_deg"}:
         with suppress(ValueError):  # validation names what is not a number
-            nodes["player_node"]["rate"] = float(arguments["rate"])
+            nodes[_NODE_OF_ARGUMENT[name]][name] = float(arguments[name])
+    if "detections_topic" in arguments:
+        nodes["gaze_node"]["external_detections"] = True
     if "use_sim_time" in arguments:
         for parameters in nodes.values():
             parameters["use_sim_time"] = _boolean(arguments, "use_sim_time")
@@ -185,6 +194,8 @@ def _set_up_replay(arguments: Mapping[str, str], nodes: dict[str, Parameters]) -
         bag.require("image")
     if "gaze" not in bag.topics:
         del nodes["monitor_node"]
+    if "detections" in bag.topics:  # which the params_file may have named
+        nodes["gaze_node"]["external_detections"] = True
     subscribers = [node for role, node in _SUBSCRIBER_OF_ROLE.items() if role in bag.topics]
     player["wait_for"] = ",".join(subscribers)
     player.pop("use_sim_time", None)  # it is the source of /clock

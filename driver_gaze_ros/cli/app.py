@@ -41,6 +41,17 @@ TrackOffset = Annotated[
 Topic = Annotated[
     str, typer.Option(help="Which one to read, if a bag has several.", metavar="TOPIC")
 ]
+DetectionsTopic = Annotated[
+    str,
+    typer.Option(help="A bag's Detection2DArray topic, to use as the objects.", metavar="TOPIC"),
+]
+DetectionClasses = Annotated[
+    str,
+    typer.Option(
+        help="That detector's classes, as in '1=person, 3=vehicle'.",
+        show_default="the usual names, and COCO ids from 0",
+    ),
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Backend = Annotated[str, typer.Option(help="auto, onnx, onnx_int8, cuda, tensorrt or eager.")]
 Fov = Annotated[

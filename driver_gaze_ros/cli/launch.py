@@ -26,7 +26,7 @@ def launch(
 
     if show_args:
         for name, description in (ARGUMENTS | REPLAY_ARGUMENTS).items():
-            typer.echo(f"{name + ':=':18}{description}")
+            typer.echo(f"{name + ':=':20}{description}")
         return
     graph = Supervisor(describe(parse_launch_arguments(arguments)))
     for stop in (signal.SIGINT, signal.SIGTERM):

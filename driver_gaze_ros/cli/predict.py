@@ -38,6 +38,8 @@ def predict(
     fix_topic: shared.Topic = "",
     velocity_topic: shared.Topic = "",
     imu_topic: shared.Topic = "",
+    detections_topic: shared.DetectionsTopic = "",
+    detection_classes: shared.DetectionClasses = "",
     force: shared.Force = False,
 ) -> None:
     """Predict attention for every frame of a recording, without ROS."""
@@ -50,9 +52,16 @@ def predict(
     from driver_gaze_ros.networks.catalog import find_model
 
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
+    topics["detections"] = detections_topic
     inputs = [source, track, map_path, find_model(model)]
     drive = open_drive(source, topics=topics, track=track, track_offset_s=track_offset, rate_hz=fps)
-    names = ["attention.csv", "overlay.mp4", "overlay.png", *(["maps"] if save_maps else [])]
+    names = [
+        "attention.csv",
+        "objects.csv",
+        "overlay.mp4",
+        "overlay.png",
+        *(["maps"] if save_maps else []),
+    ]
     with staged_results(output, "predict", names, force=force, inputs=inputs) as draft:
         predictor = Predictor(
             model,
@@ -63,6 +72,8 @@ def predict(
             device=device,
             backend=backend,
             segmenter=segmenter,
+            external_detections=bool(detections_topic),
+            detection_classes=detection_classes,
             video=drive.has_pixels,
         )
         playback = Playback(drive, predictor)

@@ -28,6 +28,8 @@ def report(
     velocity_topic: shared.Topic = "",
     imu_topic: shared.Topic = "",
     gaze_topic: shared.Topic = "",
+    detections_topic: shared.DetectionsTopic = "",
+    detection_classes: shared.DetectionClasses = "",
     force: shared.Force = False,
 ) -> None:
     """Write one self-contained page about a drive: its route, timeline, events and gaze."""
@@ -43,7 +45,7 @@ def report(
 
     inputs = [bag_path, map_path, find_model(model)]
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
-    bag = Bag(bag_path, topics | {"gaze": gaze_topic})
+    bag = Bag(bag_path, topics | {"gaze": gaze_topic, "detections": detections_topic})
     bag.require_frames()
     drive, frame_count = bag.drive(), bag.counts[bag.frame_role]
     with staged(output, force=force, inputs=inputs) as draft:
@@ -55,6 +57,8 @@ def report(
             traffic_side=traffic_side.value,
             device=device,
             backend=backend,
+            external_detections=bool(detections_topic),
+            detection_classes=detection_classes,
             video=drive.has_pixels,
         )
         playback = Playback(drive, predictor, every, Monitor())

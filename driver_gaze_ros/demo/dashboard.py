@@ -47,7 +47,7 @@ class Readings:
 
     camera: Camera | None = None
     saliency: Pixels | None = None
-    points: Floats | None = None  # rows of x, y, z, u, v, weight
+    points: Floats | None = None  # rows of x, y, z, u, v, weight, id
     context: Context | None = None
     gaze: Gaze | None = None
     diagnostics: dict[str, str] = field(default_factory=dict)  # the gaze node's
@@ -146,7 +146,7 @@ class Dashboard:
         for junction in context.junctions:
             line(np.array([junction[:2]] * 2), _TEXT, 7)
         if points is not None:
-            for x, _y, z, _u, _v, weight in points:
+            for x, _y, z, _u, _v, weight, _id in points:
                 length_m = 15 + 25 * weight
                 line(length_m * np.array([[0, 0], [z, -x]]), _ORANGE, 2)
         arrow = origin + np.array([[0, -11], [8, 9], [0, 4], [-8, 9]])

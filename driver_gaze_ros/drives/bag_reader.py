@@ -90,7 +90,7 @@ _READERS: dict[str, Callable[[Any, float], Reading | None]] = {
 def typestore() -> Typestore:
     """The messages that we use have the same layout in every ROS 2 release."""
     store = get_typestore(Stores.ROS2_HUMBLE)
-    definitions = {}
+    definitions: dict[str, Any] = {}
     for name, fields in _VISION_MSGS.items():
         definitions |= get_types_from_msg("\n".join(fields), f"vision_msgs/msg/{name}")
     store.register(definitions)

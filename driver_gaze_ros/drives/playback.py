@@ -1,7 +1,7 @@
 """Playing a recorded drive through the predictor and the monitor, as the live graph would."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from driver_gaze_ros.core.camera import Camera
@@ -9,6 +9,7 @@ from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.objects import DetectionArray
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.drives.drive import Drive, Reading
 from driver_gaze_ros.inference.predictor import Prediction, Predictor
@@ -46,13 +47,8 @@ class Playback:
         self._fixes: list[Fix] = []
 
     def __iter__(self) -> Iterator[PlayedFrame]:
-        frames = _add_events(self.drive, self.predictor.preprocessor, self._on_reading)
         next_predicted = 0
-        for index, (arrival_s, state) in enumerate(frames):
-            self.frame_count += 1
-            if state is None:
-                self.fault_counts[OUT_OF_ORDER] += 1
-                continue
+        for index, state, arrival_s in self._ready_frames():
             prediction = None
             if index >= next_predicted:
                 prediction = self.predictor.run(state)
@@ -74,8 +70,31 @@ class Playback:
             warnings.append(warning)
         return warnings
 
+    def _ready_frames(self) -> Iterator[tuple[int, FrameState, float]]:
+        """Each frame's index, state and arrival time, once it no longer waits for detections."""
+        waiting: deque[tuple[int, FrameState, float]] = deque()
+
+        def ready(now_s: float) -> Iterator[tuple[int, FrameState, float]]:
+            while waiting and not self.predictor.awaits_detections(*waiting[0][1:], now_s):
+                yield waiting.popleft()
+
+        for arrival_s, reading in self.drive.events:
+            yield from ready(arrival_s)  # those whose time ran out before this reading
+            self._on_reading(reading, arrival_s)
+            state = _add_reading(self.predictor.preprocessor, reading, arrival_s)
+            if isinstance(reading, Frame | FrameInfo):
+                if state:
+                    waiting.append((self.frame_count, state, arrival_s))
+                else:
+                    self.fault_counts[OUT_OF_ORDER] += 1
+                self.frame_count += 1
+            yield from ready(arrival_s)
+        yield from waiting
+
     def _on_reading(self, reading: Reading, arrival_s: float) -> None:
-        if isinstance(reading, Gaze) and self._monitor:
+        if isinstance(reading, DetectionArray):
+            self.predictor.add_detections(reading, arrival_s)
+        elif isinstance(reading, Gaze) and self._monitor:
             self._monitor.add_gaze(reading, arrival_s)
         elif isinstance(reading, Fix) and (
             not self._fixes or abs(reading.stamp_s - self._fixes[-1].stamp_s) >= _FIX_SPACING_S
@@ -98,24 +117,21 @@ class Playback:
 
 def frame_states(drive: Drive, preprocessor: Preprocessor) -> Iterator[FrameState]:
     """The frames that are not dropped, ready for a network. Training needs no more than this."""
-    return (state for _, state in _add_events(drive, preprocessor) if state)
+    states = (_add_reading(preprocessor, reading, arrival_s) for arrival_s, reading in drive.events)
+    return filter(None, states)
 
 
-def _add_events(
-    drive: Drive,
-    preprocessor: Preprocessor,
-    on_reading: Callable[[Reading, float], None] | None = None,
-) -> Iterator[tuple[float, FrameState | None]]:
-    """Pauses at each frame, with its time of arrival."""
-    for arrival_s, reading in drive.events:
-        if on_reading:
-            on_reading(reading, arrival_s)
-        match reading:
-            case Fix():
-                preprocessor.add_fix(reading, arrival_s)
-            case Velocity() | BodyVelocity() | YawRate():
-                preprocessor.add_signal(reading)
-            case Camera():
-                preprocessor.calibration = reading
-            case Frame() | FrameInfo():
-                yield arrival_s, preprocessor.add_frame(reading, arrival_s)
+def _add_reading(
+    preprocessor: Preprocessor, reading: Reading, arrival_s: float
+) -> FrameState | None:
+    """Returns the state of a frame that is not dropped."""
+    match reading:
+        case Fix():
+            preprocessor.add_fix(reading, arrival_s)
+        case Velocity() | BodyVelocity() | YawRate():
+            preprocessor.add_signal(reading)
+        case Camera():
+            preprocessor.calibration = reading
+        case Frame() | FrameInfo():
+            return preprocessor.add_frame(reading, arrival_s)
+    return None

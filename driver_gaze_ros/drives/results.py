@@ -11,6 +11,7 @@ import numpy as np
 
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
+from driver_gaze_ros.core.objects import OBJECT_FIELDS, DetectedObject
 from driver_gaze_ros.drives.playback import PlayedFrame
 from driver_gaze_ros.drives.video import VideoWriter
 from driver_gaze_ros.inference.drawing import SALIENCY_WIDTH_PX, overlay_image, saliency_image
@@ -19,13 +20,14 @@ from driver_gaze_ros.inference.predictor import Prediction
 
 _RANKS = ("", *range(2, MAX_POINTS + 1))
 _POINT_COLUMNS = [f"{name}{rank}" for rank in _RANKS for name in ("u", "v", "weight")]
+_ID_COLUMNS = [f"id{rank}" for rank in _RANKS]
 _RA_COLUMNS = ["ra_u", "ra_v"]
 
 
 def write_results(
     frames: Iterable[PlayedFrame], folder: Path, *, save_maps: bool, ra_point: bool
 ) -> None:
-    """Write `attention.csv`, `overlay.mp4` (`overlay.png` for a single image) and `maps/`.
+    """Write `attention.csv`, `objects.csv`, `overlay.mp4` (`.png` for one image) and `maps/`.
 
     `ra_point` adds the columns for Reinforced Attention's point.
     """
@@ -37,12 +39,16 @@ def write_results(
     columns = ["frame", "time", *_POINT_COLUMNS, *(_RA_COLUMNS if ra_point else []), "status"]
     with (
         (folder / "attention.csv").open("w", newline="") as file,
+        (folder / "objects.csv").open("w", newline="") as objects_file,
         closing(VideoWriter(folder / "overlay.mp4")) as video,
     ):
-        table = csv.DictWriter(file, columns)
+        table, objects = csv.DictWriter(file, columns + _ID_COLUMNS), csv.writer(objects_file)
         table.writeheader()
+        objects.writerow(["frame", "time", *OBJECT_FIELDS])
         for index, prediction in chain(first_two, predictions):
-            table.writerow(_row(index, prediction))
+            row = _row(index, prediction)
+            table.writerow(row)
+            objects.writerows([index, row["time"], *_cells(each)] for each in prediction.objects)
             if len(first_two) == 1:
                 _write_png(folder / "overlay.png", _overlay(prediction))
             else:
@@ -57,10 +63,17 @@ def _row(index: int, prediction: Prediction) -> dict[str, object]:
     row = {"frame": index, "time": f"{prediction.stamp_s:.6f}", "status": prediction.status}
     for rank, (u, v, weight) in zip(_RANKS, prediction.points, strict=False):
         row |= {f"u{rank}": f"{u:.1f}", f"v{rank}": f"{v:.1f}", f"weight{rank}": f"{weight:.3f}"}
+    row |= dict(zip(_ID_COLUMNS, prediction.point_ids, strict=False))
     if len(prediction.glimpses):
         u, v = prediction.glimpses[-1, :2]
         row |= {"ra_u": f"{u:.1f}", "ra_v": f"{v:.1f}"}
     return row
+
+
+def _cells(found: DetectedObject) -> list[object]:
+    box = (f"{value:.1f}" for value in (found.u, found.v, found.width, found.height))
+    score, share = f"{found.score:.3f}", f"{found.share:.3f}"
+    return [found.id, found.class_name, *box, score, share, int(found.in_path)]
 
 
 def _overlay(prediction: Prediction) -> np.ndarray:
@@ -68,7 +81,13 @@ def _overlay(prediction: Prediction) -> np.ndarray:
     if isinstance(frame, FrameInfo):  # a drive without video is drawn on grey
         width, height = frame.size
         frame = Frame(frame.stamp_s, np.full((height, width, 3), 64, np.uint8))
-    return overlay_image(frame, prediction.density, prediction.points, glimpses=prediction.glimpses)
+    return overlay_image(
+        frame,
+        prediction.density,
+        prediction.points,
+        glimpses=prediction.glimpses,
+        objects=prediction.objects,
+    )
 
 
 def _write_png(path: Path, image: np.ndarray) -> None:

@@ -53,6 +53,8 @@ def open_drive(
         bag.require_frames()
         return bag.drive()
 
+    if topics and topics.get("detections"):
+        raise SettingError(f"{path} is not a bag, so it has no --detections-topic.")
     is_video = path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES
     warnings: list[str] = []
     recording = Video(path, warnings.append) if is_video else ImageSequence(path)

@@ -16,8 +16,8 @@ from driver_gaze_ros.inference.tracking import RESTART_AFTER_S, ObjectTracker
 
 WAIT_S = 0.3
 MAX_DETECTIONS = 200  # in a frame; those with the highest scores are kept
+SAME_STAMP_S = 1e-3  # some pipelines round the stamps that they pass on
 
-_SAME_STAMP_S = 1e-3  # some pipelines round the stamps that they pass on
 _MAX_AGE_S = 0.55  # of detections that are carried on to a later frame
 _SILENT_AFTER_S = 1.0
 _MAX_WAITING_MESSAGES = 1000
@@ -81,7 +81,7 @@ class ExternalDetections:
         is_silent = abs(arrival_s - self._heard_s) > max(_SILENT_AFTER_S, self.wait_s)
         # Stamps that lie far ahead are from before a bag looped, or from another clock.
         has_caught_up = any(
-            -_SAME_STAMP_S <= message.stamp_s - stamp_s <= RESTART_AFTER_S
+            -SAME_STAMP_S <= message.stamp_s - stamp_s <= RESTART_AFTER_S
             for message in self._waiting
         )
         return not (has_caught_up or is_silent) and abs(now_s - arrival_s) < self.wait_s
@@ -94,7 +94,7 @@ class ExternalDetections:
             self._waiting = deque(near, _MAX_WAITING_MESSAGES)
         self._frame_s = stamp_s
         for message in sorted(self._waiting, key=lambda message: message.stamp_s):
-            if self._tracked_s < message.stamp_s <= stamp_s + _SAME_STAMP_S:
+            if self._tracked_s < message.stamp_s <= stamp_s + SAME_STAMP_S:
                 self._waiting.remove(message)
                 self._tracked_s = message.stamp_s
                 self._tracker.update(message.stamp_s, self._read(message.detections, size))
@@ -117,7 +117,7 @@ def _to_boxes(
     named = ((classes.get(_text(each.class_id).casefold()), each) for each in detections)
     known = [(index, each) for index, each in named if index is not None]
     indices = np.array([index for index, _ in known], int)
-    values = np.reshape([[float(value) for value in each[1:6]] for _, each in known], (-1, 5))
+    values = np.reshape([each[1:6] for _, each in known], (-1, 5)).astype(float)
     values[~np.isfinite(values).all(1)] = 0
     centres, halves = (values[:, :2] + 0.5) / size, values[:, 2:4] / 2 / size
     boxes = np.hstack([centres - halves, centres + halves]).clip(0, 1)

@@ -63,7 +63,7 @@ class PointTracker:
         shown.sort(key=lambda point: (point is not at_peaks[0], not point.id))
         del shown[self.max_points :]
         weights = _weights(density, basins, np.array([point.pixel for point in shown]), size)
-        rows = []
+        rows: list[tuple[float, ...]] = []
         for index in np.argsort(-weights, kind="stable"):
             point = shown[index]
             if weights[index] >= self.min_weight or not rows:
@@ -139,7 +139,8 @@ def _weights(density: Floats, basins: np.ndarray, pixels: Floats, size: tuple[in
     distances = (down[:, :, None] + across[:, None]).reshape(len(pixels), -1)
     inside = basins == own_basins[:, None]
     distances[~inside] = np.inf
-    return np.bincount(distances.argmin(0), density.ravel() * inside.any(0), len(pixels))
+    nearest = distances.argmin(0)
+    return np.bincount(nearest, density.ravel() * inside.any(0), len(pixels)).astype(float)
 
 
 def _ascend(density: Floats) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The one way to run a model: for the gaze node, every command, and users' own Python."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -23,14 +24,16 @@ from driver_gaze_ros.core.context import (
 from driver_gaze_ros.core.errors import Fault, InputError, SettingError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.limits import check_image_size
-from driver_gaze_ros.core.objects import DetectedObject
+from driver_gaze_ros.core.objects import DetectedObject, Detection, DetectionArray
 from driver_gaze_ros.core.timing import OUT_OF_ORDER
 from driver_gaze_ros.inference.backends import Outputs, load_backend
 from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.inference.camera_health import blind_density
-from driver_gaze_ros.inference.objects import attend_to_objects, decode_detections
-from driver_gaze_ros.inference.points import find_glimpses, find_peaks
+from driver_gaze_ros.inference.external_detections import ExternalDetections, parse_classes
+from driver_gaze_ros.inference.objects import Detections, attend_to_objects, decode_detections
+from driver_gaze_ros.inference.points import PointTracker, find_glimpses
 from driver_gaze_ros.inference.preprocessor import NO_GPS, FrameState, Preprocessor
+from driver_gaze_ros.inference.tracking import ObjectTracker
 from driver_gaze_ros.networks.catalog import find_model, without_frames
 from driver_gaze_ros.networks.header import read_header
 
@@ -45,14 +48,20 @@ _TO_RGB |= {(3,): cv2.COLOR_BGR2RGB, (4,): cv2.COLOR_BGRA2RGB}
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Where an attentive driver would look in one frame. `outputs` are the network's, by name."""
+    """Where an attentive driver would look in one frame. `outputs` are the network's, by name.
+
+    `points` (N, 3) are u and v in the frame's pixels, and the share of attention, heaviest first.
+    Each keeps its entry in `point_ids` from frame to frame, as each of the `objects` keeps its id.
+    """
 
     frame: Frame | FrameInfo = field(repr=False)
     camera: Camera
     context: Context | None = field(repr=False)
     outputs: Outputs = field(repr=False)
     faults: tuple[Fault, ...] = ()
-    objects: tuple[DetectedObject, ...] = ()  # near people and vehicles, if the model finds them
+    points: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    point_ids: tuple[int, ...] = ()
+    objects: tuple[DetectedObject, ...] = ()
 
     @property
     def stamp_s(self) -> float:
@@ -62,11 +71,6 @@ class Prediction:
     def density(self) -> Floats:
         """(rows, columns): a small grid that spans the frame and sums to 1."""
         return self.outputs["density"]
-
-    @cached_property
-    def points(self) -> Floats:
-        """(N, 3): u and v in the frame's pixels, and the share of attention. Heaviest first."""
-        return find_peaks(self.density, self.camera.size)
 
     @cached_property
     def glimpses(self) -> Floats:
@@ -87,7 +91,8 @@ class Predictor:
     Without `video`, glance runs as its context expert. `rebuild` compiles the model again.
 
     `predict` is the short way. The gaze node calls its two halves on two threads: `add_frame`,
-    which is quick and must see every frame, and `run`, which may skip some.
+    which is quick and must see every frame, and `run`, which may skip some. `run` has two halves
+    too, `infer` and `finish`, between which a frame can wait for `external_detections`.
     """
 
     def __init__(
@@ -102,12 +107,15 @@ class Predictor:
         backend: str = "auto",
         threads: int = 0,
         segmenter: str = "",
+        external_detections: bool = False,
+        detection_classes: str = "",
         video: bool = True,
         rebuild: bool = False,
     ) -> None:
         if traffic_side not in ("right", "left"):
             raise SettingError(f"'traffic_side' must be right or left, not '{traffic_side}'.")
         config = CameraConfig(fov_deg, straight_ahead, left_hand_traffic=traffic_side == "left")
+        self._classes = parse_classes(detection_classes)
         whole = find_model(str(model))
         road_map = _load_map(map)
 
@@ -117,24 +125,39 @@ class Predictor:
         self.inputs = self.header.inputs.with_segmenter(segmenter)
         self.backend = load_backend(self.checkpoint, backend, device, threads, rebuild=rebuild)
         self.preprocessor = Preprocessor(self.inputs, config, road_map, self.backend)
+        self._expects_detections = external_detections
+        self.external: ExternalDetections | None
+        self._reset_tracking()
 
     @property
     def predicts_point(self) -> bool:
         """Whether the model has Reinforced Attention, and so gives `glimpses`."""
         return self.header.architecture in ("reinforced_attention", "sharpened")
 
-    def predict(self, bgr: Pixels, stamp_s: float | None = None) -> Prediction:
+    def predict(
+        self,
+        bgr: Pixels,
+        stamp_s: float | None = None,
+        detections: Iterable[Detection] | None = None,
+    ) -> Prediction:
         """The prediction for an 8-bit image as OpenCV reads it: BGR, BGRA or grey.
 
         With `stamp_s`, images form a video. Without, each stands alone, at the newest fix.
+        `detections` are from your own detector. Once a video has had any, it uses no others.
         """
         if stamp_s is None:
             frame = _to_frame(bgr, self.preprocessor.newest_gps_s or 0.0)
-            return self.run(self.preprocessor.single_frame(frame))
-        frame = _to_frame(bgr, stamp_s)
-        return self.run(
-            self.add_frame(frame) or self.preprocessor.single_frame(frame, OUT_OF_ORDER)
-        )
+            state = self.preprocessor.single_frame(frame)
+        else:
+            frame = _to_frame(bgr, stamp_s)
+            state = self.add_frame(frame) or self.preprocessor.single_frame(frame, OUT_OF_ORDER)
+        external = None if state.standalone else self.external
+        if detections is not None:
+            external = external or ExternalDetections(self._classes)
+            external.add(_to_array(detections, state.frame.stamp_s), frame.stamp_s)
+        if not state.standalone:
+            self.external = external
+        return self._finish(*self.infer(state), external)
 
     def add_fix(self, stamp_s: float, lat: float, lon: float, sigma_m: float | None = None) -> None:
         """A GPS position in degrees, on the frames' clock, with its standard deviation if known."""
@@ -158,33 +181,85 @@ class Predictor:
         """What `run` takes, or None for a frame that is dropped as repeated or late."""
         return self.preprocessor.add_frame(frame, arrival_s)
 
+    def add_detections(self, message: DetectionArray, arrival_s: float) -> None:
+        """They are ignored without `external_detections`."""
+        if self.external:
+            self.external.add(message, arrival_s)
+
+    def awaits_detections(self, state: FrameState, arrival_s: float, now_s: float) -> bool:
+        """Whether it is too early to `finish` the frame that arrived at `arrival_s`."""
+        external = self.external
+        return external is not None and external.are_awaited(state.frame.stamp_s, arrival_s, now_s)
+
     def run(self, state: FrameState) -> Prediction:
+        return self.finish(*self.infer(state))
+
+    def infer(self, state: FrameState) -> tuple[FrameState, Outputs]:
+        """Run the network. Returns the arguments of `finish`."""
         straight_ahead = self.preprocessor.straight_ahead
-        ahead = straight_ahead.angles(state.camera)
-        faults = state.faults
         if state.blind:  # so the network's outputs would mean nothing, or be NaN
-            outputs = {"density": blind_density(state.camera, ahead, self._grid)}
-        else:
-            outputs = self.backend(state.sample())
-            if np.ptp(outputs["density"]) == 0:
-                faults = (FLAT_MAP, *faults)
+            ahead = straight_ahead.angles(state.camera)
+            return state, {"density": blind_density(state.camera, ahead, self._grid)}
+        outputs = self.backend(state.sample())
+        if np.ptp(outputs["density"]) == 0:
+            state = replace(state, faults=(FLAT_MAP, *state.faults))
         if state.context and "scene" in outputs:
             straight_ahead.learn(outputs["scene"], state.camera, state.context)
-        objects: tuple[DetectedObject, ...] = ()
-        if "objects" in outputs:
-            detections = decode_detections(outputs.pop("objects"))
-            outputs["density"], objects = attend_to_objects(
-                outputs["density"], detections, state.camera, ahead, state.context
-            )
-        return Prediction(state.frame, state.camera, state.context, outputs, faults, objects)
+        return state, outputs
+
+    def finish(self, state: FrameState, outputs: Outputs) -> Prediction:
+        """Add the objects and the points, which is quick. Frames must come in order."""
+        return self._finish(state, outputs, self.external)
 
     def reset(self, map: "str | PathLike[str] | RoadMap | None" = None) -> None:
         """Begin another drive, on this map or else on the same one."""
         self.preprocessor.reset(_load_map(map) or self.preprocessor.road_map)
+        self._reset_tracking()
 
     def close(self) -> None:
         """Release the model, and with it any GPU memory."""
         self.backend.close()
+
+    def _finish(
+        self, state: FrameState, outputs: Outputs, external: ExternalDetections | None
+    ) -> Prediction:
+        frame, camera, context = state.frame, state.camera, state.context
+        maps = outputs.pop("objects", None)
+        detections, fault = self._find_objects(state, maps, external)
+        objects: tuple[DetectedObject, ...] = ()
+        if detections:
+            ahead = self.preprocessor.straight_ahead.angles(camera)
+            # Moving attention is a part of the models that detect. Any other's map stays its own.
+            outputs["density"], objects = attend_to_objects(
+                outputs["density"],
+                detections,
+                camera,
+                ahead,
+                context,
+                move_attention=maps is not None,
+            )
+        tracker = PointTracker() if state.standalone else self._points
+        points = tracker.update(frame.stamp_s, outputs["density"], camera.size)
+        ids = tuple(points[:, 3].astype(int).tolist())
+        faults = (*state.faults, fault) if fault else state.faults
+        return Prediction(frame, camera, context, outputs, faults, points[:, :3], ids, objects)
+
+    def _reset_tracking(self) -> None:
+        self._points, self._objects = PointTracker(), ObjectTracker()
+        self.external = ExternalDetections(self._classes) if self._expects_detections else None
+
+    def _find_objects(
+        self, state: FrameState, maps: Floats | None, external: ExternalDetections | None
+    ) -> tuple[Detections | None, Fault | None]:
+        """From the user's detections if there are any, or else from the model's own `maps`."""
+        if external:
+            return external.at(state.frame.stamp_s, state.camera.size)
+        if maps is None:
+            return None, None
+        if state.standalone:
+            return decode_detections(maps), None
+        self._objects.update(state.frame.stamp_s, decode_detections(maps))
+        return self._objects.at(state.frame.stamp_s), None
 
     @cached_property
     def _grid(self) -> tuple[int, ...]:
@@ -198,6 +273,21 @@ def _load_map(source: "str | PathLike[str] | RoadMap | None") -> "RoadMap | None
     from driver_gaze_ros.streets.load import load_map  # slow to import, and often not needed
 
     return load_map(Path(source).expanduser())
+
+
+def _to_array(detections: Iterable[Detection], stamp_s: float) -> DetectionArray:
+    """Plain tuples will do, and the numbers may be NumPy's or PyTorch's."""
+    try:
+        given = [Detection(*each) for each in detections]
+        plain = [
+            Detection._make([each.class_id, *map(float, each[1:6]), each.id]) for each in given
+        ]
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "Each detection must be Detection(class_id, u, v, width, height, score=1.0, id=None), "
+            "with the box's centre and size in pixels."
+        ) from error
+    return DetectionArray(stamp_s, tuple(plain))
 
 
 def _to_frame(bgr: Pixels, stamp_s: float) -> Frame:

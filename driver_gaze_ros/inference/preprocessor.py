@@ -39,7 +39,8 @@ class FrameState:
     """A frame under its corrected stamp, and what was known when it arrived.
 
     `blind` says that the frame cannot show the road. `sample` builds the network's inputs, without
-    a batch axis. It does the slow work, so call it later, on any one thread, or never.
+    a batch axis. It does the slow work, so call it later, on any one thread, or never. `standalone`
+    marks an image that is no part of the video.
     """
 
     frame: Frame | FrameInfo
@@ -48,6 +49,7 @@ class FrameState:
     faults: tuple[Fault, ...]
     blind: bool
     sample: Callable[[], Sample]
+    standalone: bool = False
 
 
 class Preprocessor:
@@ -83,6 +85,12 @@ class Preprocessor:
             MOTION_STEPS / MOTION_RATE_HZ + 2 * CONTEXT_MAX_AGE_S
         )
         self._frame_s = self._interval_s = math.inf
+
+    def configure(self, config: CameraConfig) -> None:
+        """Take other settings from the next frame on."""
+        old, self.config = self.config, config
+        if (config.fov_deg, config.straight_ahead) != (old.fov_deg, old.straight_ahead):
+            self.straight_ahead = StraightAhead(config.straight_ahead)
 
     def add_fix(self, fix: Fix, arrival_s: float | None = None) -> None:
         if self._tracker is None:
@@ -126,7 +134,8 @@ class Preprocessor:
 
     def single_frame(self, frame: Frame, *faults: Fault) -> FrameState:
         """A frame outside the stream: it neither sees the earlier frames nor joins them."""
-        return self._prepare(frame, self._clip.empty_copy(), CameraHealth(), list(faults))
+        state = self._prepare(frame, self._clip.empty_copy(), CameraHealth(), list(faults))
+        return replace(state, standalone=True)
 
     def _add_gps_stamp(self, stamp_s: float, arrival_s: float | None) -> None:
         self.newest_gps_s = stamp_s

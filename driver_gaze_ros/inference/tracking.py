@@ -165,4 +165,4 @@ def _distances(predicted: Floats, found: Floats, stray: Floats) -> Floats:
 
 def _is_inside(boxes: Floats) -> np.ndarray:
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    return ((centres > 0) & (centres < 1)).all(1)
+    return np.abs(centres - 0.5).max(1) < 0.5

@@ -1,4 +1,4 @@
-"""Subscribes to the density, and publishes the saliency image, overlay, points and markers."""
+"""Subscribes to the density and objects, and publishes saliency, overlay, points and markers."""
 
 from time import monotonic
 from typing import Any, NamedTuple
@@ -13,9 +13,10 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import at_most
+from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.core.timing import StampedBuffer, StampFilter
 from driver_gaze_ros.inference.drawing import overlay_image, saliency_image
-from driver_gaze_ros.inference.points import NO_GLIMPSES, find_peaks
+from driver_gaze_ros.inference.points import NO_GLIMPSES, PointTracker
 from driver_gaze_ros.messages import conversions, names
 from driver_gaze_ros.messages.images import ImageReader
 from driver_gaze_ros.messages.sensors import stamp_of, to_camera
@@ -25,7 +26,7 @@ from driver_gaze_ros.nodes.runtime import declare, now_s, run, wall_timer
 from driver_gaze_ros.nodes.sensor import Sensor
 from driver_gaze_ros.nodes.settings import AttentionSettings
 
-POINT_COLUMNS = ("x", "y", "z", "u", "v", "weight")
+POINT_COLUMNS = ("x", "y", "z", "u", "v", "weight", "id")
 _FRAME_BUFFER_BYTES = 48 << 20
 _MIN_BUFFERED_FRAMES = 6
 
@@ -37,6 +38,7 @@ class PendingOverlay(NamedTuple):
     density: Floats
     peaks: Floats
     glimpses: Floats
+    objects: tuple[DetectedObject, ...]
 
 
 class FrameBuffer(StampedBuffer[Any]):
@@ -73,12 +75,15 @@ class FrameBuffer(StampedBuffer[Any]):
 class AttentionNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.settings = declare(self, AttentionSettings)
+        self.settings = declare(self, AttentionSettings, self.on_settings)
+        self.tracker = PointTracker(self.settings.max_points, self.settings.min_weight)
         self.saliency = transport.LazyPublisher(self, Image, names.SALIENCY)
         self.overlay = transport.LazyPublisher(self, Image, names.OVERLAY)
         self.points = transport.LazyPublisher(self, PointCloud2, names.ATTENTION_POINTS)
         self.markers = transport.LazyPublisher(self, MarkerArray, names.ATTENTION_MARKERS)
         self.rays = transport.LazyPublisher(self, MarkerArray, names.ATTENTION_RAYS)
+        self.boxes = transport.LazyPublisher(self, MarkerArray, names.OBJECT_MARKERS)
+        self.map_boxes = transport.LazyPublisher(self, MarkerArray, names.MAP_OBJECT_MARKERS)
 
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.images: Sensor | None = None
@@ -90,16 +95,19 @@ class AttentionNode(Node):
         self.create_subscription(
             PointCloud2, names.GLIMPSES, self.on_glimpses, transport.QUEUE_DEPTH
         )
-        transport.ExactTimeSynchronizer(
-            self, {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo}, self.on_density
-        )
+        types = {names.DENSITY: Image, names.CAMERA_INFO: CameraInfo, names.OBJECTS: PointCloud2}
+        transport.ExactTimeSynchronizer(self, types, self.on_density)
         wall_timer(self, 0.25, self.follow_overlay_subscribers)
         Diagnostics(self, self.health)
+
+    def on_settings(self, settings: AttentionSettings) -> None:
+        self.settings = settings
+        self.tracker.max_points, self.tracker.min_weight = settings.max_points, settings.min_weight
 
     def on_glimpses(self, message: PointCloud2) -> None:
         self.glimpses.add(stamp_of(message), conversions.cloud_array(message))
 
-    def on_density(self, message: Image, info: CameraInfo) -> None:
+    def on_density(self, message: Image, info: CameraInfo, cloud: PointCloud2) -> None:
         arrival_s = monotonic()
         self.densities.add(stamp_of(message))
         header, density, camera = message.header, conversions.image_array(message), to_camera(info)
@@ -108,16 +116,17 @@ class AttentionNode(Node):
         if self.saliency.has_subscribers:
             grey = saliency_image(density, at_most(camera.size, self.settings.saliency_width_px))
             self.saliency.publish(conversions.image_message, header, grey, "mono8")
+        objects = conversions.to_objects(cloud)
+        self.boxes.publish(markers.camera_objects, header, objects, camera)
+        self.map_boxes.publish(markers.vehicle_objects, header, objects, camera)
         needing_peaks = self.overlay, self.points, self.markers, self.rays
         if any(publisher.has_subscribers for publisher in needing_peaks):
-            peaks = find_peaks(
-                density, camera.size, self.settings.max_points, self.settings.min_weight
-            )
+            peaks = self.tracker.update(stamp_of(message), density, camera.size)
             glimpses = self.glimpses.pop(stamp_of(message))
             if glimpses is None:
                 glimpses = NO_GLIMPSES
             self.publish_points(header, peaks, glimpses, camera)
-            self.pending = PendingOverlay(header, density, peaks, glimpses)
+            self.pending = PendingOverlay(header, density, peaks, glimpses, objects)
             self.publish_overlay()
             self.frames.expect_next_density()
         self.latency.add(arrival_s)
@@ -153,7 +162,7 @@ class AttentionNode(Node):
         """Draw the newest density on its own frame, whichever of the two came first."""
         if self.pending is None:
             return
-        header, density, peaks, glimpses = self.pending
+        header, density, peaks, glimpses, objects = self.pending
         stamp_s = stamp_of(self.pending)
         # A frame without a usable stamp reached the gaze node at nearly the same time.
         pop = self.frames.pop_nearest if self.stamps.by_arrival else self.frames.pop
@@ -163,7 +172,8 @@ class AttentionNode(Node):
         self.pending = None
         try:
             frame = self.to_frame(message, stamp_s)
-            image = overlay_image(frame, density, peaks, self.settings.overlay_width_px, glimpses)
+            width_px = self.settings.overlay_width_px
+            image = overlay_image(frame, density, peaks, width_px, glimpses, objects)
         except InputError:
             return  # the gaze node reports images that cannot be read
         self.overlay.publish(conversions.image_message, header, image, "bgr8")

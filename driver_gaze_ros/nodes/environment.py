@@ -21,6 +21,23 @@ def require_ros() -> None:
         )
 
 
+def require_vision_msgs() -> None:
+    if not find_spec("vision_msgs"):
+        raise DriverGazeError(
+            "Detections need the vision_msgs package. Install ros-$ROS_DISTRO-vision-msgs and "
+            "source ROS, or leave out detections_topic:=."
+        )
+
+
+def middleware() -> str:
+    """The name of the RMW implementation. Every ROS 2 from Humble on defaults to Fast DDS."""
+    return os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
+
+
+def uses_fast_dds() -> bool:
+    return "fastrtps" in middleware() or "fastdds" in middleware()
+
+
 def tuning() -> dict[str, str]:
     """The environment variables that make large images fast, but for any the user has set."""
     variables = {
@@ -53,7 +70,10 @@ def use_small_segment() -> None:
 
 def _can_use_profile() -> bool:
     return (
-        not any(name in os.environ for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"))
+        uses_fast_dds()
+        and not any(
+            name in os.environ for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
+        )
         # The profile's UDP transport would reach past this machine despite that setting.
         and os.environ.get("ROS_LOCALHOST_ONLY") != "1"
         and shutil.disk_usage("/dev/shm").free >= MIN_SHARED_MEMORY_BYTES

@@ -1,4 +1,4 @@
-"""What RViz draws in 3D: the streets around the vehicle, the attention rays and alarms."""
+"""What RViz draws in 3D: the streets around the vehicle, the attention rays, objects and alarms."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,6 +12,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context, Floats
+from driver_gaze_ros.core.objects import DetectedObject
+from driver_gaze_ros.inference.objects import outlines_m
 from driver_gaze_ros.messages import names
 from driver_gaze_ros.messages.conversions import time_message
 from driver_gaze_ros.monitor.state import Alarm
@@ -21,7 +23,7 @@ from driver_gaze_ros.streets.road_map import RoadMap
 _ROADS_RADIUS_M = 250.0
 _CAMERA_HEIGHT_M = 1.4
 _WHITE, _GREY, _ORANGE = (1.0, 1.0, 1.0), (0.55, 0.57, 0.6), (1.0, 0.6, 0.1)
-_CYAN, _RED = (0.0, 0.9, 1.0), (1.0, 0.2, 0.2)
+_CYAN, _RED, _YELLOW = (0.0, 0.9, 1.0), (1.0, 0.2, 0.2), (1.0, 0.9, 0.0)
 _ALARM_DISTANCE_M = 30.0
 _RAY_ABOVE_THE_ROAD = np.array([0.0, -0.2, 1.0])
 
@@ -79,6 +81,20 @@ def vehicle_rays(
     return _attention(header, start, ends, weights, _to_vehicle_frame(length_m * glimpses))
 
 
+def camera_objects(
+    header: Header, objects: Sequence[DetectedObject], camera: Camera
+) -> MarkerArray:
+    """Each object's box and label in the optical frame, as far off as its height suggests."""
+    return _objects(header, objects, outlines_m(objects, camera))
+
+
+def vehicle_objects(
+    header: Header, objects: Sequence[DetectedObject], camera: Camera
+) -> MarkerArray:
+    header = Header(stamp=header.stamp, frame_id=names.VEHICLE_FRAME)
+    return _objects(header, objects, _to_vehicle_frame(outlines_m(objects, camera)))
+
+
 def camera_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
     """Each alarm's kind as text, and a sphere on a missed region, in the optical frame."""
     return _alarms(header, alarms, camera, lambda point: point)
@@ -112,6 +128,21 @@ def _alarms(
             add(alarm, Marker.TEXT_VIEW_FACING, ray - (0.0, 0.1, 0.0), alarm.kind)
         else:
             add(alarm, Marker.TEXT_VIEW_FACING, _RAY_ABOVE_THE_ROAD, alarm.kind)
+    return MarkerArray(markers=markers)
+
+
+def _objects(header: Header, objects: Sequence[DetectedObject], outlines: Floats) -> MarkerArray:
+    markers = [Marker(header=header, action=Marker.DELETEALL)]
+    for rank, (each, corners) in enumerate(zip(objects, outlines, strict=True)):
+        colour = _YELLOW if each.in_path else _WHITE
+        box = _marker(header, "objects", Marker.LINE_STRIP, (0.1, 0.0, 0.0), colour)
+        box.points = [Point(x=x, y=y, z=z) for x, y, z in corners[[0, 1, 2, 3, 0]].tolist()]
+        label = _marker(header, "labels", Marker.TEXT_VIEW_FACING, (0.0, 0.0, 0.8), colour)
+        label.text = f"{each.class_name} #{each.id} {each.share:.0%}"
+        x, y, z = (corners[:2].mean(0) + 0.4 * (corners[0] - corners[3])).tolist()  # above it
+        label.pose.position = Point(x=x, y=y, z=z)
+        box.id = label.id = rank  # a marker's id is signed, and an object's need not fit
+        markers += [box, label]
     return MarkerArray(markers=markers)
 
 

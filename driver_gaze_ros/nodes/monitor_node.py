@@ -26,7 +26,7 @@ _GAZE_DEPTH = 200  # every sample counts, and eye trackers are fast
 class MonitorNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.monitor = Monitor(declare(self, MonitorSettings).threshold)
+        self.monitor = Monitor(declare(self, MonitorSettings, self.on_settings).threshold)
         self.state = MonitorState(0.0)
         self.densities, self.latency = StreamMeter(), LatencyMeter()
         self.scores = self.create_publisher(Float32, names.ATTENTIVENESS, transport.QUEUE_DEPTH)
@@ -42,6 +42,9 @@ class MonitorNode(Node):
         )
         wall_timer(self, 0.25, self.publish_unknown_if_stale)
         self.diagnostics = Diagnostics(self, self.health)
+
+    def on_settings(self, settings: MonitorSettings) -> None:
+        self.monitor.threshold = settings.threshold
 
     def on_gaze(self, message: PointStamped, stamp_s: float) -> None:
         self.monitor.add_gaze(to_gaze(message, stamp_of(message)), now_s(self))

@@ -23,7 +23,7 @@ _MAX_LAG_S = 0.2
 class PlayerNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.settings = declare(self, PlayerSettings)
+        self.settings = declare(self, PlayerSettings, self.on_settings)
         self.bag = Bag(Path(self.settings.bag).expanduser(), self.settings.chosen_topics)
         self.sensor_publishers = {
             role: self.create_publisher(
@@ -38,6 +38,9 @@ class PlayerNode(Node):
         self.pauses = self.play()
         self.timer = wall_timer(self, _MAX_SLEEP_S, self.step)
         Diagnostics(self, self.health)
+
+    def on_settings(self, settings: PlayerSettings) -> None:
+        self.settings = settings
 
     def step(self) -> None:
         pause_s = next(self.pauses, None)
@@ -63,6 +66,8 @@ class PlayerNode(Node):
     def play_once(self) -> Iterator[float]:
         rate, origin_s = self.settings.rate, None
         for time_s, role, data in self.bag.serialised():
+            if rate != self.settings.rate:
+                rate, origin_s = self.settings.rate, None
             # After a stall, go on from here: a burst to catch up would only be dropped.
             if origin_s is None or monotonic() - (origin_s + time_s / rate) > _MAX_LAG_S:
                 origin_s = monotonic() - time_s / rate

@@ -13,17 +13,18 @@ from weakref import WeakKeyDictionary
 
 import rclpy
 from lifecycle_msgs.srv import ChangeState
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 from rclpy.timer import Timer
 from rclpy.waitable import Waitable
 
-from driver_gaze_ros.core.errors import DriverGazeError
+from driver_gaze_ros.core.errors import DriverGazeError, SettingError
 from driver_gaze_ros.core.files import ensure_writable
 from driver_gaze_ros.nodes.environment import EXIT_MISCONFIGURED, use_small_segment
 from driver_gaze_ros.nodes.settings import Settings, validated
@@ -32,18 +33,37 @@ _CLOCK_PERIOD_S = 0.02
 _QOS_EVENT_PERIOD_S = 1.0
 
 
-def declare(node: Node, settings_type: type[Settings]) -> Settings:
-    """Declare each field of the settings as a read-only parameter, and check the values."""
+def declare(
+    node: Node, settings_type: type[Settings], on_change: Callable[[Settings], None] | None = None
+) -> Settings:
+    """Declare each field of the settings as a parameter, and check the values.
+
+    `on_change` gets the new settings whenever one that is marked `dynamic` is set to a valid value.
+    All others are read-only.
+    """
     values = {}
     for field in fields(settings_type):  # type: ignore[arg-type]
         limits = field.metadata["limits"]
         descriptor = ParameterDescriptor(
             description=field.metadata["description"],
             additional_constraints="From {} to {}.".format(*limits) if limits else "",
-            read_only=True,
+            read_only=not (on_change and field.metadata["dynamic"]),
             dynamic_typing=True,  # or ROS would refuse 90 where 90.0 is meant
         )
         values[field.name] = node.declare_parameter(field.name, field.default, descriptor).value
+
+    def on_set(parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in values}
+        try:
+            settings = validated(settings_type, values | changes, at_start=False)
+        except SettingError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        if changes and on_change:
+            values.update(changes)
+            on_change(settings)
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(on_set)
     return validated(settings_type, values)
 
 

@@ -13,6 +13,7 @@ from driver_gaze_ros.messages import topics
 from driver_gaze_ros.messages.cdr import read_image
 from driver_gaze_ros.messages.sensors import stamp_of
 from driver_gaze_ros.nodes.diagnostics import StreamMeter
+from driver_gaze_ros.nodes.environment import require_vision_msgs
 from driver_gaze_ros.nodes.runtime import now_s, wall_timer
 
 _POLL_PERIOD_S = 0.5
@@ -23,6 +24,8 @@ _MIN_RAW_IMAGE_DEPTH = 5
 
 def message_class(type_name: str) -> Any:
     """The class for a name such as sensor_msgs/msg/Image."""
+    if type_name == topics.DETECTIONS:
+        require_vision_msgs()
     package, _, name = type_name.rpartition("/")
     return getattr(import_module(package.replace("/", ".")), name)
 

@@ -2,22 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, TypeVar
 
-from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, FOV_RANGE_DEG
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, FOV_RANGE_DEG, CameraConfig
 from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import SettingError, did_you_mean
 from driver_gaze_ros.inference.drawing import OVERLAY_WIDTH_PX, SALIENCY_WIDTH_PX
+from driver_gaze_ros.inference.external_detections import WAIT_S, parse_classes
 from driver_gaze_ros.inference.points import MAX_POINTS, MIN_WEIGHT
 from driver_gaze_ros.messages.topics import SELECTABLE_ROLES
 from driver_gaze_ros.monitor.monitor import THRESHOLD
 
 Settings = TypeVar("Settings")
+SET_BOTH_COORDINATES = "Set both 'straight_ahead_u' and 'straight_ahead_v', or neither."
 _STYLE = PatchStyle()
 
 
-def _parameter(default: Any, description: str, limits: tuple[float, float] | None = None) -> Any:
-    return field(default=default, metadata={"description": description, "limits": limits})
+def _parameter(
+    default: Any, description: str, limits: tuple[float, float] | None = None, dynamic: bool = False
+) -> Any:
+    metadata = {"description": description, "limits": limits, "dynamic": dynamic}
+    return field(default=default, metadata=metadata)
+
+
+_dynamic = partial(_parameter, dynamic=True)  # one that can change while the node runs
 
 
 @dataclass(frozen=True)
@@ -60,19 +69,28 @@ class GazeSettings:
     device: str = _parameter("auto", "auto, cpu, cuda or cuda:N.")
     backend: str = _parameter("auto", "auto, onnx, onnx_int8, cuda, tensorrt or eager.")
     threads: int = _parameter(0, "CPU threads for the model. 0: chosen for the model.", (0, 256))
-    fov_deg: float = _parameter(
+    fov_deg: float = _dynamic(
         DEFAULT_FOV_DEG,
         "Horizontal field of view, used when there is no CameraInfo.",
         FOV_RANGE_DEG,
     )
-    straight_ahead_u: float = _parameter(
+    straight_ahead_u: float = _dynamic(
         -1.0,
         "A straight road's vanishing point, as a fraction of the width. Negative: learn it.",
         (-1, 1),
     )
-    straight_ahead_v: float = _parameter(-1.0, "The same, as a fraction of the height.", (-1, 1))
-    traffic_side: str = _parameter("right", "The side that traffic keeps to: right or left.")
-    latency_budget_ms: float = _parameter(
+    straight_ahead_v: float = _dynamic(-1.0, "The same, as a fraction of the height.", (-1, 1))
+    traffic_side: str = _dynamic("right", "The side that traffic keeps to: right or left.")
+    external_detections: bool = _parameter(
+        False, "Take the objects from camera/detections. The launch sets it for detections_topic."
+    )
+    detection_classes: str = _dynamic(
+        "", "That detector's classes, as in '1=person, 3=vehicle'. Empty: the usual ones."
+    )
+    detections_wait_s: float = _dynamic(
+        WAIT_S, "The longest that a frame waits for its detections.", (0, 2)
+    )
+    latency_budget_ms: float = _dynamic(
         60.0, "Warn when the 95th percentile of latency exceeds this.", (1, 60_000)
     )
     autostart: bool = _parameter(True, "Configure and activate without a lifecycle manager.")
@@ -80,31 +98,39 @@ class GazeSettings:
     def __post_init__(self) -> None:
         if self.traffic_side not in ("right", "left"):
             raise SettingError(f"'traffic_side' must be right or left, not '{self.traffic_side}'.")
-        if (self.straight_ahead_u < 0) != (self.straight_ahead_v < 0):
-            raise SettingError("Set both 'straight_ahead_u' and 'straight_ahead_v', or neither.")
+        parse_classes(self.detection_classes)
+
+    @property
+    def lacks_a_coordinate(self) -> bool:
+        return (self.straight_ahead_u < 0) != (self.straight_ahead_v < 0)
+
+    @property
+    def camera_config(self) -> CameraConfig:
+        point = None if self.lacks_a_coordinate else (self.straight_ahead_u, self.straight_ahead_v)
+        return CameraConfig(self.fov_deg, point, left_hand_traffic=self.traffic_side == "left")
 
 
 @dataclass(frozen=True)
 class AttentionSettings:
-    max_points: int = _parameter(
+    max_points: int = _dynamic(
         MAX_POINTS, "The maximum number of attention points per frame.", (1, 100)
     )
-    min_weight: float = _parameter(
+    min_weight: float = _dynamic(
         MIN_WEIGHT, "The minimum share of the density for a point.", (0, 1)
     )
-    saliency_width_px: int = _parameter(
+    saliency_width_px: int = _dynamic(
         SALIENCY_WIDTH_PX, "The saliency image's maximum width.", (16, 8192)
     )
-    overlay_width_px: int = _parameter(OVERLAY_WIDTH_PX, "The overlay's maximum width.", (16, 8192))
+    overlay_width_px: int = _dynamic(OVERLAY_WIDTH_PX, "The overlay's maximum width.", (16, 8192))
     overlay_wait_s: float = _parameter(
         3.0, "How long a frame is kept for the overlay while its density is awaited.", (0.1, 120)
     )
-    ray_length_m: float = _parameter(30.0, "The length of the ray markers.", (0.1, 1000))
+    ray_length_m: float = _dynamic(30.0, "The length of the ray markers.", (0.1, 1000))
 
 
 @dataclass(frozen=True)
 class MonitorSettings:
-    threshold: float = _parameter(
+    threshold: float = _dynamic(
         THRESHOLD, "Attentiveness below which the driver is looking away.", (0.01, 0.6)
     )
 
@@ -112,8 +138,8 @@ class MonitorSettings:
 @dataclass(frozen=True)
 class PlayerSettings:
     bag: str = _parameter("", "The bag to play.")
-    rate: float = _parameter(1.0, "Playback speed.", (0.01, 100))
-    loop: bool = _parameter(False, "Restart the bag when it ends.")
+    rate: float = _dynamic(1.0, "Playback speed.", (0.01, 100))
+    loop: bool = _dynamic(False, "Restart the bag when it ends.")
     clock: bool = _parameter(False, "Publish the bag's time on /clock.")
     wait_for: str = _parameter(
         "", "Comma-separated names of nodes that must subscribe before playback starts."
@@ -139,7 +165,9 @@ NODE_SETTINGS: dict[str, type] = {
 }
 
 
-def validated(settings_type: type[Settings], values: Mapping[str, Any]) -> Settings:
+def validated(
+    settings_type: type[Settings], values: Mapping[str, Any], *, at_start: bool = True
+) -> Settings:
     """`values` as settings, or an error that names the first wrong one."""
     known = {each.name: each for each in fields(settings_type)}  # type: ignore[arg-type]
     checked = {}
@@ -152,4 +180,8 @@ def validated(settings_type: type[Settings], values: Mapping[str, Any]) -> Setti
             raise SettingError(f"'{name}' must be of type {expected_type.__name__}, not {value!r}.")
         if limits and not limits[0] <= value <= limits[1]:
             raise SettingError(f"'{name}' must be from {limits[0]} to {limits[1]}, not {value}.")
-    return settings_type(**checked)
+    settings = settings_type(**checked)
+    # Later, `ros2 param set` can only change the two one after the other.
+    if at_start and isinstance(settings, GazeSettings) and settings.lacks_a_coordinate:
+        raise SettingError(SET_BOTH_COORDINATES)
+    return settings

@@ -60,6 +60,7 @@ def test_images_are_taken_in_numeric_order_whatever_their_size(town, driver_gaze
     driver_gaze("predict", tmp_path / "in" / "2.png", "-o", tmp_path / "one")
     assert sorted(file.name for file in (tmp_path / "one").glob("[!.]*")) == [
         "attention.csv",
+        "objects.csv",
         "overlay.png",
     ]
     assert (

@@ -161,7 +161,7 @@ def test_without_ros_the_arguments_and_the_machine_are_still_checked(monkeypatch
     found = {
         finding.check: finding for finding in doctor.examine({"modle": "x", "device": "cpu"}, 1)
     }
-    assert list(found) == ["arguments", "cache", "shared memory", "GPU", "ROS"]
+    assert list(found) == ["arguments", "cache", "middleware", "GPU", "ROS"]
     assert_finding(found["arguments"], FAULT, "Did you mean 'model'?")
     assert_finding(found["cache"], FAULT, "Set XDG_CACHE_HOME")
     assert_finding(found["ROS"], FAULT, "`standalone` extra")

@@ -158,7 +158,7 @@ def test_the_rviz_layout_shows_our_topics_in_the_one_frame_that_needs_no_tf():
     shown = {display["Topic"]["Value"] for display in manager["Displays"] if display["Enabled"]}
     assert manager["Global Options"]["Fixed Frame"] == names.VEHICLE_FRAME
     assert shown == {
-        *(names.OVERLAY, names.PATCH, names.ROADS),
+        *(names.OVERLAY, names.PATCH, names.ROADS, names.MAP_OBJECT_MARKERS),
         *(names.ROAD_AHEAD, names.JUNCTIONS, names.ATTENTION_RAYS, names.MAP_ALARM_MARKERS),
     }
 
