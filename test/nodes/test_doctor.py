@@ -30,6 +30,39 @@ def stream(rate_hz, ahead_s=0.0, every=1, **fields):
     return Stream("/topic", times_s, has_publisher=True, **fields)
 
 
+@pytest.mark.parametrize(
+    ("rmw", "distro", "finding", "advice"),
+    [
+        ("", "humble", "/dev/shm", "FASTRTPS_DEFAULT_PROFILES_FILE"),
+        ("rmw_fastrtps_cpp", "kilted", "/dev/shm", "FASTDDS_DEFAULT_PROFILES_FILE"),
+        ("rmw_cyclonedds_cpp", "humble", "rmem_max", "sysctl -w net.core.rmem_max"),
+        ("rmw_zenoh_cpp", "jazzy", "rmw_zenohd", "reliable QoS"),
+    ],
+)
+def test_the_advice_is_for_the_middleware_in_use(monkeypatch, rmw, distro, finding, advice):
+    monkeypatch.setenv("RMW_IMPLEMENTATION", rmw)
+    monkeypatch.setenv("ROS_DISTRO", distro)
+    [losses] = doctor.check_losses(stream(25, every=3), stream(25), 6_000_000)
+    assert advice in losses.text
+    assert finding in doctor.check_middleware().text
+    if not environment.uses_fast_dds():
+        assert "PROFILES_FILE" not in losses.text + doctor.check_middleware().text
+
+
+@pytest.mark.parametrize(("limit_kb", "level"), [(208, NOTE), (1 << 20, OK)])
+def test_receive_buffer(limit_kb, level):
+    assert_finding(doctor.check_receive_buffer(limit_kb << 10), level, f"is {limit_kb} kB")
+
+
+@pytest.mark.parametrize(
+    ("delay_s", "shift_s", "level", "words"),
+    [(0.08, 0, OK, "80 ms after"), (0.5, 0, NOTE, "wait_s"), (0.08, 0.013, FAULT, "copy each")],
+)
+def test_detections(delay_s, shift_s, level, words):
+    times_s = [(arrival_s + delay_s, s + shift_s) for arrival_s, s in stream(25, every=2).times_s]
+    assert_finding(doctor.check_detections(stream(25), Stream("/yolo", times_s)), level, words)
+
+
 @pytest.mark.parametrize(("free_mb", "level"), [(64, FAULT), (512, OK)])
 def test_shared_memory(free_mb, level):
     assert_finding(doctor.check_shared_memory(free_mb << 20), level, f"{free_mb} MB free")

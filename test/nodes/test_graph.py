@@ -1,6 +1,7 @@
 """The description of the graph, without starting it."""
 
 import json
+import sys
 from dataclasses import fields
 from types import SimpleNamespace
 
@@ -42,6 +43,8 @@ def params_file(tmp_path):
         ({"model": "nowhere.safetensors"}, "neither a model's name nor a checkpoint"),
         ({"map": "nowhere.osm"}, "no map at nowhere.osm. Get one with `driver-gaze map fetch`"),
         ({"bag": "nowhere"}, "no bag at nowhere"),
+        ({"fov_deg": "wide"}, "'fov_deg' must be of type float"),
+        ({"traffic_side": "uk"}, "must be right or left"),
         ({"loop": "true"}, "Name the bag"),
         ({"use_sim_time": "maybe"}, "takes true or false"),
         ({"image_topic": "my camera"}, "not a ROS name"),
@@ -65,6 +68,18 @@ def test_the_monitor_starts_only_where_there_is_gaze(town, tmp_path):
     assert "monitor_node" in started(bag=str(town.bag))
     write_bag(Bag(town.bag).drive(["fix"]), tmp_path / "blind")
     assert "monitor_node" not in started(bag=str(tmp_path / "blind"))
+
+
+def test_the_camera_and_the_traffic_side_are_launch_arguments():
+    given = parameters(describe({"fov_deg": "120", "traffic_side": "left"}), "gaze_node")
+    assert (given["fov_deg"], given["traffic_side"]) == (120.0, "left")
+
+
+def test_only_detections_need_vision_msgs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "vision_msgs", None)
+    assert "external_detections" not in parameters(describe({}), "gaze_node")
+    with pytest.raises(DriverGazeError, match="vision-msgs"):
+        describe({"detections_topic": "/yolo"})
 
 
 def test_rviz_is_looked_for_first(monkeypatch):

@@ -13,6 +13,8 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from live import is_running, launched
 from nav_msgs.msg import Odometry
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
@@ -29,6 +31,7 @@ from driver_gaze_ros.messages.sensors import camera_fields, stamp_of
 
 POINTS, CAMERA = "/car/driver_gaze/attention_points", "/front/image"
 GAZE, DENSITY = "/car/gaze_node", "/car/driver_gaze/density"
+SALIENCY = "/car/driver_gaze/saliency"
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +95,38 @@ def test_the_subscription_is_as_reliable_as_the_publisher(graph, camera, qos, re
     graph.until(lambda: camera_subscribers(graph) == {"gaze_node": reliability}, send)
     points = next_points(graph, send)
     assert points.header.frame_id == "front_optical"
-    x, _, z, u, _, _ = cloud_array(points)[0]
+    x, _, z, u, *_ = cloud_array(points)[0]
     assert u == pytest.approx(159.5 + 160 * x / z, abs=0.01)  # no CameraInfo: 90°
+
+
+def test_parameters_change_while_the_graph_runs(graph, camera):
+    send = camera()
+
+    def refusal(node, **values):
+        client = graph.node.create_client(SetParameters, f"{node}/set_parameters")
+        graph.until(client.service_is_ready)
+        parameters = [Parameter(k, value=v).to_parameter_msg() for k, v in values.items()]
+        future = client.call_async(SetParameters.Request(parameters=parameters))
+        graph.until(future.done, send)
+        graph.node.destroy_client(client)
+        return "".join(result.reason for result in future.result().results)
+
+    assert "from 10 to 170" in refusal(GAZE, fov_deg=500.0)
+    assert "right or left" in refusal(GAZE, traffic_side="middle")
+    assert "read-only" in refusal(GAZE, model="mean_prior")
+    assert not refusal(GAZE, fov_deg=60, straight_ahead_u=0.2)
+    x, _, z, u, *_ = cloud_array(next_points(graph, send))[0]
+    assert u == pytest.approx(159.5 + 160 / np.tan(np.pi / 6) * x / z, abs=0.01)
+    graph.until(lambda: graph.says(GAZE, "Set both"), send)
+
+    assert not refusal(GAZE, straight_ahead_v=0.5)
+    black = np.zeros((180, 320, 3), np.uint8)  # which gives the prior, about straight ahead
+    graph.until(lambda: cloud_array(graph.received[POINTS][-1])[0, 3] < 90, lambda: send(black))
+    assert not refusal(GAZE, fov_deg=90, straight_ahead_u=-1, straight_ahead_v=-1)
+
+    graph.listen({SALIENCY: Image})
+    assert not refusal("/car/attention_node", saliency_width_px=64)
+    graph.until(lambda: 64 in [message.width for message in graph.received[SALIENCY]], send)
 
 
 @pytest.mark.parametrize(("topic", "node"), [(CAMERA, GAZE), ("/car/gps/fix", "/car/map_node")])
