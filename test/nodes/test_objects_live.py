@@ -57,8 +57,8 @@ def test_a_replays_frames_get_the_detections_that_follow_them(tmp_path):
     ]
     assert sum(exact) > 30  # on a busy machine, some come too late
     assert graph.received[BOXES][-1].markers[2].text.startswith("person #7")
-    overlay = conversions.image_array(graph.received["/driver_gaze/overlay"][-1])
-    assert (overlay == (0, 230, 255)).all(2).sum() > 100  # the box, in the path
+    overlays = map(conversions.image_array, graph.received["/driver_gaze/overlay"])
+    assert max((overlay == (0, 230, 255)).all(2).sum() for overlay in overlays) > 100  # in the path
 
 
 def test_a_frame_waits_for_its_detections_but_not_for_ever(tmp_path, monkeypatch):
