@@ -70,7 +70,8 @@ class OnnxModel:
         except Exception as error:  # its errors have no common base
             raise ModelError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {path} ({_reason(error)}). "
-                "Copy or export it again, and keep any external data file beside it."
+                "Copy or export it again, for this version, and keep any external data file "
+                "beside it."
             ) from error
         self._metadata = self._read_metadata()
         self.notes = {key: self._metadata[key] for key in _NOTES if key in self._metadata}
@@ -267,4 +268,4 @@ def _shape(shape: Sequence[Any]) -> str:
 def _reason(error: Exception) -> str:
     """The end of ONNX Runtime's message, which begins with codes and its own source files."""
     message = " ".join(str(error).split())
-    return re.split(r"Status Message: |failed: ?", message)[-1][-240:].rstrip(".")
+    return re.split(r"Status Message: |failed: ?|&\) ", message)[-1][-240:].rstrip(".")

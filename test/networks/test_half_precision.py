@@ -9,6 +9,7 @@ from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import ARCHITECTURES, load_checkpoint, save_checkpoint
 from driver_gaze_ros.networks.glance import scene
+from driver_gaze_ros.networks.multi_branch import MultiBranch
 from driver_gaze_ros.networks.reinforced import Sharpened
 from driver_gaze_ros.networks.scout_plus import ScoutPlus
 from driver_gaze_ros.networks.scout_plus.decoder import LogDensity
@@ -48,6 +49,7 @@ def checkpoints(tmp_path_factory, _dinov2_in_checkpoint):
     attention = ATTENTION | {"encoder": "resnet18"}
     networks = {
         "sharpened": stirred(Sharpened, base=MULTI_BRANCH, attention=attention),
+        "imported": stirred(MultiBranch, **MULTI_BRANCH, original=True),
         "scout_plus": stirred(ScoutPlus, **SCOUT_PLUS, encoder="swin_s"),
         "map_only": stirred(ScoutPlus, **SCOUT_PLUS, scene=False),
         "dinov2": stirred(
@@ -61,7 +63,8 @@ def checkpoints(tmp_path_factory, _dinov2_in_checkpoint):
 
 
 @pytest.fixture(
-    scope="module", params=["glance", "mean_prior", "sharpened", "scout_plus", "map_only", "dinov2"]
+    scope="module",
+    params=["glance", "mean_prior", "sharpened", "imported", "scout_plus", "map_only", "dinov2"],
 )
 def checkpoint(checkpoints, request):
     return checkpoints[request.param]
