@@ -77,7 +77,8 @@ class MapNode(Node):
 
     def publish(self, stamp_s: float, arrival_s: float) -> None:
         self.published_s = stamp_s
-        context = self.tracker.context(stamp_s, patches=self.contexts.has_patch_subscribers)
+        patches = self.contexts.has_patch_subscribers
+        context = self.tracker.context(stamp_s, patches=patches, covariance=True)
         self.on_road = context is not None and context.on_road
         if context:
             self.contexts.publish(context)
@@ -102,6 +103,7 @@ class MapNode(Node):
         elif not fixes.meter.count:
             health.waiting = f"Waiting for the first fix on {fixes.topic}."
         health.warnings += fixes.warnings
+        health.values["signals_in_use"] = ", ".join(self.tracker.signals_in_use()) or "none"
         for role, sensor in self.signals.items():
             health.values |= sensor.meter.values(role)
             if sensor.is_remapped and sensor.meter.stale:  # otherwise it is optional

@@ -1,6 +1,7 @@
-"""The vehicle's state after each measurement, and its pose at any moment from then on.
+"""The vehicle's state after each measurement.
 
-Estimates are immutable: each measurement turns one into the next.
+Estimates are immutable: each measurement turns one into the next. `Motion` always follows the
+fixes. While there are signals for it, `Reckoning` runs beside it and gives the pose.
 """
 
 import cmath
@@ -8,49 +9,41 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from driver_gaze_ros.core.context import (
-    JUNCTION_FIELDS,
-    ROAD_AHEAD_LENGTH_M,
-    ROAD_AHEAD_STEP_M,
-    Fix,
-    Floats,
-    Velocity,
-)
-from driver_gaze_ros.streets.geometry import Projection, as_xy, turn_rad, wrap_rad
+from driver_gaze_ros.core.context import Fix
+from driver_gaze_ros.streets.geometry import Projection, turn_rad, wrap_rad
 from driver_gaze_ros.streets.gnss import (
     CONFIRM_S,
     DRIVING_MPS,
     JUMP_M,
-    MAX_PERIOD_S,
     TOP_SPEED_MPS,
     CheckedFix,
     Jitter,
-    VelocityCheck,
 )
 from driver_gaze_ros.streets.graph import RoadGraph, Route, plan_route
 from driver_gaze_ros.streets.matcher import TANGENT_M, Belief, match
 from driver_gaze_ros.streets.motion import (
-    ACCELERATION_MPS2,
+    CRAWL_MPS,
     POSITION,
     VELOCITY,
     VELOCITY_SIGMA_MPS,
     Heading,
     Motion,
 )
+from driver_gaze_ros.streets.reckoning import YAW, Reckoning
 from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.signals import Sample, Signals
 
 STALE_S = 4.0
 MAX_RECKONING_S = 180.0  # on velocity alone
 MISSED_FIX_S = 1.5
 POOR_FIX_M = 15.0  # a stated deviation beyond this is no longer the usual slow drift
+USUAL_FIX_SIGMA_M = 2.5  # for a GNSS receiver that states none
 HOP_M = 0.3  # a hop is a small jump: this far beyond HOP_SIGMAS deviations of the prediction
 HOP_SIGMAS = 4
 JUMP_SIGMAS = 5
 JUMP_PATIENCE_S = 3.0  # fixes that stay away this long are right after all
 MAX_FILTER_SPEED_MPS = TOP_SPEED_MPS + JUMP_M / CONFIRM_S  # the most that FixChecker lets pass
-CREDIBLE_M = 3.0  # lately driven with the velocity and the fixes in agreement
+REVERSED_M = 3.0  # any less may be the filter, coming back after it overshot a stop
 FROZEN_MPS = 10.0  # no vehicle stops from this speed between two fixes
 MAX_PLANE_RADIUS_M = 100_000.0  # without a map, a longer jump moves the origin
 OFF_AXIS_RAD = 1.0  # a vehicle at this angle to its road is not driving along it
@@ -60,7 +53,14 @@ MATCH_AT_REST_S = 5.0
 
 ROAD_SIGMA_RAD = 0.1  # of a vehicle's heading about its road's
 SMOOTHING_M = 12.0  # cars round off the corners that maps draw
-_AHEAD_M = np.arange(0.0, ROAD_AHEAD_LENGTH_M + 1, ROAD_AHEAD_STEP_M)
+
+
+class _Measured(NamedTuple):
+    """A fix in the plane, at the time of its measurement."""
+
+    stamp_s: float
+    position: complex
+    sigma_m: float
 
 
 class Placement(NamedTuple):
@@ -80,12 +80,14 @@ class Estimate(NamedTuple):
     motion: Motion
     heading: Heading
     jitter: Jitter
-    velocity_check: VelocityCheck
+    signals: Signals
     projection: Projection
     true_east: complex  # see Projection.true_east
     started_s: float  # when the filter last restarted
     fix_stamp_s: float  # of the last fix that was accepted, or of a copy of it
+    fix_sigma_m: float  # as the GNSS receiver states it
     placement: Placement | None = None
+    reckoning: Reckoning | None = None
     hop: complex = 0j  # by which the last fix stepped aside
     jumped: bool = False  # the last fix was rejected
     overruled: bool = False  # the last fix was a repeat, and the velocity showed it to be stale
@@ -93,6 +95,8 @@ class Estimate(NamedTuple):
 
     @property
     def position(self) -> complex:
+        if self.reckoning:
+            return self.reckoning.position
         return self.motion.mean.position if self.heading.rest is None else self.heading.rest
 
     def is_fresh(self, stamp_s: float) -> bool:
@@ -107,11 +111,17 @@ class Estimate(NamedTuple):
 
     def velocity_overrules_repeat(self, stamp_s: float) -> bool:
         """Whether the velocity topic shows that a repeated position is stale, as in a tunnel."""
-        check = self.velocity_check
-        # Until the fixes have agreed with it while driving, it is believed only briefly.
-        credible = check.driven_m > CREDIBLE_M or stamp_s - self.started_s < MAX_PERIOD_S
-        driving = abs(check.velocity) > DRIVING_MPS
-        return check.is_in_use(stamp_s) and credible and (driving or self.overruled)
+        check = self.signals.velocity
+        driving = abs(check.integral.value) > DRIVING_MPS
+        return check.is_in_use(stamp_s) and (driving or self.overruled)
+
+    def heading_and_facing(self) -> tuple[Heading, complex]:
+        """For the matcher, from the better of the two filters."""
+        reckoning = self.reckoning
+        if reckoning is None:
+            return self.heading, self.heading.facing(self.motion)
+        certainty = 1 / math.hypot(1, reckoning.sigma(YAW))
+        return reckoning.as_heading(), cmath.rect(certainty, reckoning.yaw_rad)
 
 
 class Estimator:
@@ -152,9 +162,9 @@ class Estimator:
         least_sigma_m = fix.sigma_m if fix.sigma_m and fix.sigma_m > POOR_FIX_M else 0.0
         least_sigma_m = max(least_sigma_m, checked.timing.sigma_s * abs(old.motion.mean.velocity))
         sigma_m = max(old.jitter.sigma_m, least_sigma_m)
-        check = old.velocity_check.add_fix(measured_s, position, sigma_m)
+        signals = old.signals.add_fix(measured_s, position, sigma_m, old.true_east)
         motion = old.motion
-        if old.velocity_check.trusted and not check.trusted:
+        if old.signals.has_ground_velocity(measured_s) > signals.has_ground_velocity(measured_s):
             # The velocity has misled the filter, so start again from the fix before this one.
             motion = Motion.start(*old.jitter.recent[-1], sigma_m)
         # Velocities may already have carried the filter past the time of a late position.
@@ -166,60 +176,76 @@ class Estimator:
         if abs(innovation) > JUMP_M + JUMP_SIGMAS * spread_m:
             waited = old.jumped and fix.stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S
             if waited and checked.plausible:
-                return self._restart(old._replace(velocity_check=check), fix, measured_s)
-            return old._replace(velocity_check=check, jumped=True)
+                return self._restart(old._replace(signals=signals), fix, measured_s)
+            return old._replace(signals=signals, jumped=True)
 
-        # A hop that no car could make is a GNSS error, and so is the hop back: it moves the
-        # position and says nothing of the velocity. Any other second hop is a real manoeuvre.
         hop = 0j
-        too_far = _beyond_braking_m(innovation, old.heading) > HOP_M + HOP_SIGMAS * spread_m
-        if too_far and (not old.hop or abs(innovation + old.hop) < abs(old.hop) / 2):
+        if _is_hop(innovation, _beyond_braking_m(innovation, old.heading), spread_m, old.hop):
             hop = innovation
             motion = motion._replace(mean=motion.mean._replace(position=position_now))
         jitter = old.jitter.add(measured_s, position)
-        motion = motion.correct(POSITION, position_now, max(jitter.sigma_m, least_sigma_m))
+        sigma_m = max(jitter.sigma_m, least_sigma_m)
+        motion = motion.correct(POSITION, position_now, sigma_m)
         new = Estimate(
             motion=motion,
             heading=old.heading.follow(motion, jitter.sigma_m),
             jitter=jitter,
-            velocity_check=check,
+            signals=signals,
             projection=old.projection,
             true_east=self._true_east(old.projection, fix),
             started_s=old.started_s,
             fix_stamp_s=fix.stamp_s,
+            fix_sigma_m=fix.sigma_m or USUAL_FIX_SIGMA_M,
             placement=old.placement,
             hop=hop,
             frozen=old.frozen and checked.timing.unchanged,
         )
+        if reckoning := _reckoned_with_fix(old, new, _Measured(measured_s, position, sigma_m)):
+            new = new._replace(reckoning=reckoning)
         return self._place(new)
 
-    def with_velocity(self, old: Estimate, measured: Velocity) -> Estimate:
-        stamp_s = measured.stamp_s
-        velocity = complex(measured.east_mps, measured.north_mps) * old.true_east
-        new = old._replace(velocity_check=old.velocity_check.add_velocity(stamp_s, velocity))
-        if not (new.velocity_check.trusted and old.is_fresh(stamp_s)):
-            return new
-        motion = old.motion.predict(stamp_s).correct(VELOCITY, velocity, VELOCITY_SIGMA_MPS)
-        new = new._replace(motion=motion, heading=old.heading.follow(motion, old.jitter.sigma_m))
+    def with_sample(self, old: Estimate, sample: Sample) -> Estimate:
+        stamp_s, signals = sample.stamp_s, old.signals.add_sample(sample)
+        if not old.is_fresh(stamp_s):
+            return old._replace(signals=signals)
         # Matching is left to the fixes for as long as they come.
         overdue = stamp_s - old.fix_stamp_s > MISSED_FIX_S
-        return self._place(new) if overdue or (new.placement and new.placement.provisional) else new
+        motion, heading = old.motion, old.heading
+        reckoning = _carried_on(old, signals, stamp_s)
+        if reckoning and sample.yaw_rate_radps is not None:
+            reckoning = reckoning.with_yaw_rate(sample.topic, sample.yaw_rate_radps)
+        if sample.velocity is not None and signals.velocity.is_in_use(stamp_s):
+            velocity = sample.velocity * old.true_east
+            if not signals.velocity.in_body_frame:
+                motion = motion.predict(stamp_s).correct(VELOCITY, velocity, VELOCITY_SIGMA_MPS)
+                heading = heading.follow(motion, old.jitter.sigma_m)
+                reckoning = reckoning and reckoning.with_velocity(velocity)
+            elif reckoning:
+                reckoning = reckoning.with_speed(math.copysign(abs(velocity), sample.velocity.real))
+                if overdue:  # so that the next fix finds both filters at the same place
+                    motion, heading = reckoning.as_motion(), reckoning.as_heading()
+        new = old._replace(motion=motion, heading=heading, signals=signals, reckoning=reckoning)
+        if not overdue or motion is old.motion:
+            return new
+        placed = self._place(new)
+        return placed if placed.placement is new.placement else _guided_by_road(placed)
 
     def _restart(self, old: Estimate | None, fix: Fix, measured_s: float) -> Estimate:
         """Start at a fix, keeping only the yaw and what was learned of the sensors."""
         projection = self._projection(old, fix)
         position = complex(*projection.to_metres(fix.lat, fix.lon))
         jitter = old.jitter if old else Jitter()
-        check = old.velocity_check._replace(last_fix=None) if old else VelocityCheck()
+        signals = (old.signals if old else Signals()).begin_leg(measured_s, position)
         new = Estimate(
             motion=Motion.start(measured_s, position, jitter.sigma_m),
             heading=Heading(measured_s, old.heading.yaw_rad if old else 0.0),
             jitter=jitter._replace(recent=((measured_s, position),)),
-            velocity_check=check,
+            signals=signals,
             projection=projection,
             true_east=self._true_east(projection, fix),
             started_s=measured_s,
             fix_stamp_s=fix.stamp_s,
+            fix_sigma_m=fix.sigma_m or USUAL_FIX_SIGMA_M,
         )
         return self._place(new)
 
@@ -245,19 +271,20 @@ class Estimator:
         """Match, once the vehicle has moved or waited enough to give new evidence."""
         if self._graph is None:
             return estimate
-        placement, heading = estimate.placement, estimate.heading
-        stamp_s, position = estimate.motion.stamp_s, estimate.position
-        facing = heading.facing(estimate.motion)
+        placement, position = estimate.placement, estimate.position
+        heading, facing = estimate.heading_and_facing()
         if placement and placement.provisional and abs(facing) > 0.9:
             placement = None
-        if placement is None or placement.is_outdated(stamp_s, position):
+        if placement is None or placement.is_outdated(heading.stamp_s, position):
             before = placement.belief if placement else None
-            belief = match(self._graph, before, position, estimate.motion, heading)
+            belief = match(self._graph, before, position, heading, facing)
             placement = Placement(belief, provisional=before is None and not facing)
             if best := belief.best:
                 route = self._route(self._graph, best.edges)
                 placement = placement._replace(route=route, along_m=route.start_m + best.along_m)
-        return estimate._replace(placement=placement, heading=_aligned_at_rest(heading, placement))
+        return estimate._replace(
+            placement=placement, heading=_aligned_at_rest(estimate.heading, placement)
+        )
 
 
 def _beyond_braking_m(innovation: complex, heading: Heading) -> float:
@@ -276,90 +303,76 @@ def _aligned_at_rest(heading: Heading, placement: Placement) -> Heading:
     return heading if off_axis else heading._replace(yaw_rad=cmath.phase(road))
 
 
-class Pose(NamedTuple):
-    position: complex
-    yaw_rad: float
-    speed_mps: float  # negative in reverse
-    yaw_rate_radps: float
-    route: Route | None = None
-    along_m: float = 0.0
-
-    def road_ahead(self) -> Floats:
-        """(N, 2), as in `Context`."""
-        if self.route is None:
-            return np.empty((0, 2))
-        along_m = self.along_m + _AHEAD_M
-        return self._in_vehicle_frame(self.route, along_m[along_m <= self.route.line.length_m])
-
-    def junctions(self) -> Floats:
-        """(M, 5), as in `Context`."""
-        if self.route is None:
-            return np.empty((0, len(JUNCTION_FIELDS)))
-        span_m = self.along_m, self.along_m + ROAD_AHEAD_LENGTH_M
-        first, end = self.route.junctions[:, 0].searchsorted(span_m)
-        ahead = self.route.junctions[first:end]
-        return np.hstack(
-            (self._in_vehicle_frame(self.route, ahead[:, 0]), ahead - (self.along_m, 0, 0))
-        )
-
-    def _in_vehicle_frame(self, route: Route, along_m: Floats) -> Floats:
-        return as_xy((route.line.at(along_m) - self.position) * cmath.rect(1, -self.yaw_rad))
+def _is_hop(innovation: complex, distance_m: float, spread_m: float, last_hop: complex) -> bool:
+    """A step that no car could make is a GNSS error, and so is the step back: it moves the position
+    and says nothing of the velocity. Any other second one is a real manoeuvre."""
+    is_first_or_back = not last_hop or abs(innovation + last_hop) < abs(last_hop) / 2
+    return distance_m > HOP_M + HOP_SIGMAS * spread_m and is_first_or_back
 
 
-def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
-    """The estimate, carried forward along the matched road."""
-    filtered = _filter_pose(estimate, stamp_s)
-    placement, heading = estimate.placement, estimate.heading
-    if placement is None or placement.route is None:
-        return filtered
-    along_m = _along_m(placement, placement.route, filtered)
-    span_m = along_m - SMOOTHING_M, along_m, along_m + SMOOTHING_M
-    behind, here, ahead = placement.route.line.at(span_m).tolist()
-    disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - filtered.yaw_rad)
-    road_rate_radps = filtered.speed_mps * turn_rad(here - behind, ahead - here) / SMOOTHING_M
-
-    # Weigh the filter's direction against the road's. The slower the vehicle and the older the
-    # last measurement, the more the road counts; a road that points elsewhere counts for little.
-    elapsed_s = stamp_s - estimate.motion.stamp_s
-    sigma_mps = estimate.motion.sigma(VELOCITY) + ACCELERATION_MPS2 * elapsed_s / 2
-    road_sigma_mps = filtered.speed_mps * math.hypot(ROAD_SIGMA_RAD, disagreement_rad)
-    share = sigma_mps**2 / (sigma_mps**2 + road_sigma_mps**2)
-    if heading.known:  # it may well stand at an angle, halfway through a turn
-        share *= min(1.0, max(0.0, 2 - 2 * abs(disagreement_rad) / OFF_AXIS_RAD))
-    return Pose(
-        position=here,
-        yaw_rad=wrap_rad(filtered.yaw_rad + share * disagreement_rad),
-        speed_mps=filtered.speed_mps,
-        yaw_rate_radps=filtered.yaw_rate_radps
-        + share * (road_rate_radps - filtered.yaw_rate_radps),
-        route=placement.route,
-        along_m=along_m,
-    )
+def _can_reckon(estimate: Estimate, signals: Signals, stamp_s: float) -> bool:
+    if not signals.has_wheel_speed(stamp_s):
+        return signals.yaw_rate_topic(stamp_s) is not None
+    # A speed without a sign would drive a reversing vehicle forward.
+    reversing = estimate.heading.rest is None and estimate.heading.reversed_m > REVERSED_M
+    return signals.velocity.has_sign or not reversing
 
 
-def position_at(estimate: Estimate, stamp_s: float) -> complex:
-    """The position of `pose_at`, for half the work."""
-    filtered, placement = _filter_pose(estimate, stamp_s), estimate.placement
-    if placement is None or placement.route is None:
-        return filtered.position
-    return placement.route.line.at(_along_m(placement, placement.route, filtered))
+def _carried_on(old: Estimate, signals: Signals, stamp_s: float) -> Reckoning | None:
+    """The dead reckoning at a later stamp, for as long as it has signals."""
+    if old.reckoning is None or not _can_reckon(old, signals, stamp_s):
+        return None
+    return old.reckoning.predict(stamp_s).with_yaw_rate_from(signals.yaw_rate_topic(stamp_s))
 
 
-def _filter_pose(estimate: Estimate, stamp_s: float) -> Pose:
-    """The pose from the Kalman filter alone, without the road."""
-    motion, heading = estimate.motion, estimate.heading
-    if heading.rest is not None:
-        return Pose(heading.rest, heading.yaw_rad, 0.0, 0.0)
-    now = motion.mean.after(stamp_s - motion.stamp_s)
-    return Pose(
-        position=now.position,
-        yaw_rad=wrap_rad(heading.yaw_rad + motion.mean.turned_rad(stamp_s - motion.stamp_s)),
-        speed_mps=-abs(now.velocity) if heading.reversing else abs(now.velocity),
-        yaw_rate_radps=now.yaw_rate_radps,
-    )
+def _reckoned_with_fix(old: Estimate, new: Estimate, fix: _Measured) -> Reckoning | None:
+    """`new` has taken the fix in all else."""
+    signals = new.signals
+    reckoning = _carried_on(old, signals, fix.stamp_s) if old.is_fresh(fix.stamp_s) else None
+    if reckoning is None or signals.has_lost_trust(old.signals):
+        return _started_reckoning(new)
+    age_s = reckoning.stamp_s - fix.stamp_s
+    innovation, sigma_m = reckoning.innovation(fix.position, age_s)
+    spread_m = math.hypot(sigma_m, fix.sigma_m)
+    is_hop = _is_hop(innovation, abs(innovation), spread_m, reckoning.hop)
+    if not is_hop and abs(innovation) > HOP_M + HOP_SIGMAS * spread_m:
+        return _started_reckoning(new)
+    reckoning = reckoning.with_fix(fix.position, age_s, fix.sigma_m, innovation if is_hop else 0j)
+    if new.heading.rest is not None and not signals.velocity.is_in_use(fix.stamp_s):
+        return reckoning.with_speed(0.0)
+    return reckoning
 
 
-def _along_m(placement: Placement, route: Route, filtered: Pose) -> float:
-    """The matched point, moved on by as much as the vehicle has since."""
-    moved = (filtered.position - placement.belief.position) * cmath.rect(1, -filtered.yaw_rad)
-    return min(max(placement.along_m + moved.real, 0.0), route.line.length_m)
+def _started_reckoning(estimate: Estimate) -> Reckoning | None:
+    """From the filter of the fixes, once that knows which way the vehicle is going."""
+    motion, signals = estimate.motion, estimate.signals
+    stamp_s, velocity = motion.stamp_s, motion.mean.velocity
+    is_moving = abs(velocity) > CRAWL_MPS + 2 * motion.sigma(VELOCITY)
+    if not (is_moving and _can_reckon(estimate, signals, stamp_s)):
+        return None
+    if signals.has_wheel_speed(stamp_s):
+        reversing = signals.velocity.integral.value.real < 0
+    elif estimate.heading.known:
+        reversing = estimate.heading.reversing
+    else:
+        return None
+    return Reckoning.start(motion, reversing).with_yaw_rate_from(signals.yaw_rate_topic(stamp_s))
+
+
+def _guided_by_road(estimate: Estimate) -> Estimate:
+    """Without fixes, a straight road corrects a gyro's drift, and any road stands in for a gyro."""
+    reckoning, placement = estimate.reckoning, estimate.placement
+    if not (reckoning and placement and placement.route) or reckoning.is_standing:
+        return estimate
+    line, along_m = placement.route.line, placement.along_m
+    behind = line.chord(along_m - SMOOTHING_M, along_m)
+    ahead = line.chord(along_m, along_m + SMOOTHING_M)
+    if reckoning.yaw_rate_topic is None:
+        reckoning = reckoning.placed(complex(line.at(along_m)), cmath.phase(ahead or behind))
+        belief = placement.belief._replace(position=reckoning.position)
+        return estimate._replace(reckoning=reckoning, placement=placement._replace(belief=belief))
+    road_rad = cmath.phase(behind + ahead)
+    angles_rad = turn_rad(behind, ahead), wrap_rad(road_rad - reckoning.yaw_rad)
+    if max(map(abs, angles_rad)) > 2 * ROAD_SIGMA_RAD:
+        return estimate
+    return estimate._replace(reckoning=reckoning.with_yaw(road_rad, ROAD_SIGMA_RAD))

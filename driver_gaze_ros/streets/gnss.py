@@ -1,4 +1,4 @@
-"""Checks on what a GNSS receiver reports: repeated and impossible fixes, jitter and velocity."""
+"""Checks on what a GNSS receiver reports: repeated and impossible fixes, and jitter."""
 
 import math
 from collections import deque
@@ -23,11 +23,6 @@ PERIOD_MEMORY = 32  # changes of position
 MIN_JITTER_M = 0.05
 JITTER_MEMORY_FIXES = 40
 JITTER_SPAN_S = 4.5  # over longer, the path itself is no parabola
-
-VELOCITY_GAP_S = 2.5
-VELOCITY_MEMORY_S = 3.0
-TOLERANCE_SHARE = 0.25  # of the distance driven
-TOLERANCE_M = 2.0  # plus five times the jitter
 
 
 def is_usable(fix: Fix) -> bool:
@@ -240,54 +235,3 @@ class Jitter(NamedTuple):
         samples = min(self.samples + 1, JITTER_MEMORY_FIXES)
         variance = self.sigma_m**2 + (variance - self.sigma_m**2) / samples
         return Jitter(max(math.sqrt(variance), MIN_JITTER_M), samples, recent)
-
-
-class VelocityCheck(NamedTuple):
-    """Whether the velocity topic agrees with the fixes.
-
-    Some drivers publish it in the body frame, in other units, or as zeros.
-    """
-
-    trusted: bool = True
-    stamp_s: float = -math.inf
-    velocity: complex = 0j
-    odometer: complex = 0j  # the velocity's integral
-    last_fix: tuple[float, complex, complex] | None = None  # stamp, position, odometer
-    error: complex = 0j  # by which the integral has lately missed the fixes
-    driven_m: float = 0.0  # over the same time
-
-    def contradicts(self, stamp_s: float) -> bool:
-        """A topic that has fallen silent contradicts nothing."""
-        return not self.trusted and stamp_s - self.stamp_s <= VELOCITY_GAP_S
-
-    def is_in_use(self, stamp_s: float) -> bool:
-        return self.trusted and stamp_s - self.stamp_s <= VELOCITY_GAP_S
-
-    def add_velocity(self, stamp_s: float, velocity: complex) -> "VelocityCheck":
-        elapsed_s = stamp_s - self.stamp_s
-        if elapsed_s > VELOCITY_GAP_S:
-            return VelocityCheck(self.trusted, stamp_s, velocity)
-        odometer = self.odometer + (self.velocity + velocity) / 2 * elapsed_s
-        return self._replace(stamp_s=stamp_s, velocity=velocity, odometer=odometer)
-
-    def add_fix(self, stamp_s: float, position: complex, jitter_m: float) -> "VelocityCheck":
-        if stamp_s - self.stamp_s > VELOCITY_GAP_S:
-            return self
-        odometer = self.odometer + self.velocity * (stamp_s - self.stamp_s)
-        updated = self._replace(last_fix=(stamp_s, position, odometer))
-        if self.last_fix is None:
-            return updated
-        then_s, then_position, then_odometer = self.last_fix
-        moved, integrated = position - then_position, odometer - then_odometer
-        tolerance_m = TOLERANCE_M + 5 * jitter_m
-        if abs(moved) > TOP_SPEED_MPS * (stamp_s - then_s) + tolerance_m:
-            return updated  # the fix is at fault
-
-        decay = math.exp((then_s - stamp_s) / VELOCITY_MEMORY_S)
-        error = decay * self.error + moved - integrated
-        driven_m = decay * self.driven_m + abs(integrated)
-        if self.trusted:
-            trusted = abs(error) < tolerance_m + TOLERANCE_SHARE * driven_m
-        else:  # any velocity agrees at a standstill, so only driving can restore trust
-            trusted = abs(error) < TOLERANCE_SHARE * (driven_m - tolerance_m)
-        return updated._replace(trusted=trusted, error=error, driven_m=driven_m)

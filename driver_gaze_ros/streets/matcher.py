@@ -18,7 +18,7 @@ from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.streets.geometry import EARTH, as_points, call_pyproj, turn_rad
 from driver_gaze_ros.streets.gnss import is_usable
 from driver_gaze_ros.streets.graph import RoadGraph
-from driver_gaze_ros.streets.motion import Heading, Motion
+from driver_gaze_ros.streets.motion import Heading
 from driver_gaze_ros.streets.road_map import RoadMap
 
 SEARCH_RADIUS_M = 60.0
@@ -81,16 +81,16 @@ class _Transition(NamedTuple):
 
 
 def match(
-    graph: RoadGraph, before: Belief | None, position: complex, motion: Motion, heading: Heading
+    graph: RoadGraph, before: Belief | None, position: complex, heading: Heading, facing: complex
 ) -> Belief:
-    """One step of the Viterbi algorithm."""
-    facing, reversing = heading.facing(motion), heading.reversing
+    """One step of the Viterbi algorithm, at the heading's stamp. See `Heading.facing`."""
+    stamp_s, reversing = heading.stamp_s, heading.reversing
     if before is None:
-        before = Belief(motion.stamp_s, position, position, [], 0.0)
+        before = Belief(stamp_s, position, position, [], 0.0)
         step_m, weight, kept, joining_cost = 0.0, 1.0, 1.0, 0.0
     else:
         step_m = abs(position - before.position)
-        weight, kept = _evidence_weights(before, motion.stamp_s, position, heading)
+        weight, kept = _evidence_weights(before, stamp_s, position, heading)
         joining_cost = kept * before.off_road_cost + SWITCH_COST
     detour_scale_m = DETOUR_SCALE_M + DETOUR_SHARE * step_m
 
@@ -121,9 +121,7 @@ def match(
     if before.hypotheses:
         off_road_cost = min(off_road_cost, kept * before.hypotheses[0].cost + SWITCH_COST)
     off_road_cost += weight * _offset_cost(SEARCH_RADIUS_M) + 2 * step_m / detour_scale_m
-    return Belief(
-        motion.stamp_s, position, before.origin, hypotheses[:MAX_HYPOTHESES], off_road_cost
-    )
+    return Belief(stamp_s, position, before.origin, hypotheses[:MAX_HYPOTHESES], off_road_cost)
 
 
 def _evidence_weights(

@@ -20,8 +20,7 @@ VELOCITY_SIGMA_MPS = 0.2
 UNKNOWN_SPEED_MPS = 30.0
 TIGHTEST_TURN_M = 5.0
 
-POSITION, VELOCITY = 0, 1
-
+POSITION, VELOCITY, ACCELERATION = range(3)
 
 # Three-point Gauss-Legendre quadrature on [0, 1].
 _QUADRATURE_NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))

@@ -1,28 +1,28 @@
-"""The entry point of this package: fixes and velocities in, the context at any stamp out."""
+"""The entry point of this package: fixes and signals in, the context at any stamp out."""
 
 import cmath
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import deque
-from operator import attrgetter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.core.context import Context, Fix, PatchStyle, Signal, Velocity
+from driver_gaze_ros.core.context import BodyVelocity, Context, Fix, PatchStyle, Signal, YawRate
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import (
     STALE_S,
     Estimate,
     Estimator,
-    pose_at,
-    position_at,
 )
 from driver_gaze_ros.streets.geometry import Points, wrap_rad
 from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS, CheckedFix, FixChecker, is_usable
 from driver_gaze_ros.streets.patches import PatchPainter
+from driver_gaze_ros.streets.pose import covariance_at, pose_at, position_at
 from driver_gaze_ros.streets.road_map import RoadMap
+from driver_gaze_ros.streets.signals import IMU, VELOCITY, Averager, Sample
 
 HISTORY = 2048  # measurements, and so how far back `context` can look
 MAX_DISORDER_S = 2.5  # a fix that steps farther back than this begins a new drive
@@ -50,28 +50,65 @@ FROZEN_POSITION = Fault(
     "The position stopped changing faster than a vehicle can brake, and the speed reads 0. The "
     "GNSS receiver may have lost its lock.",
 )
-VELOCITY_STAMPS = Fault(
-    "velocity_stamps",
-    "The velocity is ignored: its stamps are seconds away from those of the fixes.",
-)
 OFF_MAP = Fault("off_map", "The position is outside the map. Get one with 'driver-gaze map fetch'.")
 OFF_ROAD = Fault("off_road", "The position is not on any road of the map.")
 POSITION_JUMP = Fault("position_jump", "The position jumped, and the latest fix is ignored.")
-VELOCITY_MISMATCH = Fault(
-    "velocity_mismatch",
-    "The velocity contradicts the fixes and is ignored. It must be east-north-up, in m/s.",
-)
 DEAD_RECKONING = Fault(
     "dead_reckoning", "There are no new fixes, so the position comes from dead reckoning."
 )
 
 
+class _SignalFaults(NamedTuple):
+    stamps: Fault
+    no_value: Fault
+    stopped: Fault
+    mismatch: Fault
+
+
+def _signal_faults(topic: str, subject: str, requirement: str) -> _SignalFaults:
+    return _SignalFaults(
+        Fault(
+            f"{topic}_stamps",
+            f"{subject} is ignored: its stamps are seconds away from those of the fixes.",
+        ),
+        Fault(
+            f"{topic}_invalid",
+            f"{subject} is ignored: its value is missing or impossible. {requirement}",
+        ),
+        Fault(f"{topic}_stopped", f"{subject} has stopped, or its stamps have. Check its driver."),
+        Fault(
+            f"{topic}_mismatch", f"{subject} contradicts the fixes and is ignored. {requirement}"
+        ),
+    )
+
+
+_YAW_RATE_REQUIREMENT = "It must be in rad/s, and positive in a left turn."
+_SIGNAL_FAULTS = {
+    VELOCITY: _signal_faults(
+        VELOCITY, "The velocity", "It must be in m/s, and east-north-up or with x forward."
+    ),
+    IMU: _signal_faults(IMU, "The IMU's yaw rate", _YAW_RATE_REQUIREMENT),
+}
+YAW_RATE_MISMATCH = Fault(
+    "yaw_rate_mismatch",
+    f"The velocity topic's yaw rate contradicts the fixes and is ignored. {_YAW_RATE_REQUIREMENT}",
+)
+
+
 class _Entry(NamedTuple):
-    measurement: CheckedFix | Velocity
+    measurement: CheckedFix | Sample
     estimate: Estimate | None
 
 
-_stamp_s = attrgetter("measurement.stamp_s")
+def _stamp_s(entry: _Entry) -> float:
+    return entry.measurement.stamp_s
+
+
+def _order(measurement: CheckedFix | Sample) -> tuple[float, int]:
+    """By stamp. On a tie the velocity comes first, and the fix last."""
+    return measurement.stamp_s, 2 if isinstance(
+        measurement, CheckedFix
+    ) else measurement.topic == IMU
 
 
 class Tracker:
@@ -79,7 +116,7 @@ class Tracker:
 
     Measurements are kept in the order of their stamps, each with the estimate that it led to. So
     the context at a stamp depends neither on later measurements, nor on how the fixes and the
-    velocities interleaved on arrival, nor on what has been asked before.
+    signals interleaved on arrival, nor on what has been asked before.
     """
 
     def __init__(self, road_map: RoadMap | None, style: PatchStyle = SCOUT_STYLE) -> None:
@@ -90,13 +127,14 @@ class Tracker:
         self._fixes_behind = 0  # in a row
         self._last_fix_s = -math.inf
         self._steps_back_s: deque[float] = deque(maxlen=ERRATIC_STEPS)  # when each happened
-        self._fix_unusable = self._velocity_out_of_step = False
+        self._fix_unusable = False
         self._start_drive()
 
     def _start_drive(self) -> None:
         self._history: list[_Entry] = []
         self._checker = FixChecker()
-        self._last_velocity_s = -math.inf
+        self._averagers = {VELOCITY: Averager(), IMU: Averager()}
+        self._ignored: dict[str, Fault] = {}  # why a topic's latest message was
         self._steps_back_s.clear()
 
     def add_fix(self, fix: Fix) -> bool:
@@ -116,19 +154,25 @@ class Tracker:
         self._insert(self._checker.add(fix))
         return True
 
-    def add_signal(self, velocity: Signal) -> None:
-        if not isinstance(velocity, Velocity):
+    def add_signal(self, signal: Signal) -> None:
+        """It is ignored before the first fix, and until the fixes have confirmed its topic."""
+        if not self._history:
             return
-        speed_mps = math.hypot(velocity.east_mps, velocity.north_mps)
-        if not (self._history and speed_mps < TOP_SPEED_MPS):
-            return
-        lead_s = velocity.stamp_s - _stamp_s(self._history[-1])
-        self._velocity_out_of_step = not -MAX_DISORDER_S <= lead_s <= STALE_S
-        if not self._velocity_out_of_step and velocity.stamp_s > self._last_velocity_s:
-            self._last_velocity_s = velocity.stamp_s
-            self._insert(velocity)
+        sample = _to_sample(signal)
+        faults = _SIGNAL_FAULTS[sample.topic]
+        lead_s = sample.stamp_s - _stamp_s(self._history[-1])
+        if not -MAX_DISORDER_S <= lead_s <= STALE_S:
+            self._ignored[sample.topic] = faults.stamps
+        elif not _is_possible(sample):
+            self._ignored[sample.topic] = faults.no_value
+        else:
+            self._ignored.pop(sample.topic, None)
+            if mean := self._averagers[sample.topic].add(sample):
+                self._insert(mean)
 
-    def context(self, stamp_s: float, *, patches: bool = False) -> Context | None:
+    def context(
+        self, stamp_s: float, *, patches: bool = False, covariance: bool = False
+    ) -> Context | None:
         """None before the first fix, and while the measurements are too old or impossible."""
         estimate = self._estimate_at(stamp_s)
         if estimate is None:
@@ -154,6 +198,7 @@ class Tracker:
             junctions=pose.junctions(),
             patch=patch,
             route_patch=route_patch,
+            covariance=covariance_at(estimate, stamp_s, pose) if covariance else None,
         )
 
     def faults(self) -> list[Fault]:
@@ -165,8 +210,7 @@ class Tracker:
             ERRATIC_FIX_STAMPS: erratic,
             STUCK_FIX_STAMPS: self._fixes_behind >= STUCK_AFTER and not erratic,
             IMPOSSIBLE_SPEED: bool(self._history) and latest is None,
-            VELOCITY_STAMPS: self._velocity_out_of_step,
-        }
+        } | dict.fromkeys(self._ignored.values(), True)
         if latest is not None:
             off_road = latest.placement is not None and latest.placement.route is None
             covered = self._road_map is not None and self._road_map.covers(
@@ -177,13 +221,39 @@ class Tracker:
                 OFF_ROAD: off_road and covered,
                 POSITION_JUMP: latest.jumped,
                 FROZEN_POSITION: latest.frozen,
-                VELOCITY_MISMATCH: latest.velocity_check.contradicts(self._fix_order.newest_s),
                 DEAD_RECKONING: (
                     latest.motion.stamp_s - latest.fix_stamp_s > STALE_S
                     and latest.is_fresh(_stamp_s(self._history[-1]))
                 ),
             }
+            present |= dict.fromkeys(self._signal_faults(latest), True)
         return [fault for fault, is_present in present.items() if is_present]
+
+    def signals_in_use(self) -> list[str]:
+        """Those that the fixes have confirmed, as of the latest measurement, in words."""
+        latest = self._history[-1].estimate if self._history else None
+        if latest is None:
+            return []
+        signals, stamp_s = latest.signals, _stamp_s(self._history[-1])
+        in_use = {
+            "east-north-up velocity": signals.has_ground_velocity(stamp_s),
+            "body-frame velocity": signals.has_wheel_speed(stamp_s),
+            "twist's yaw rate": signals.yaw_rate_topic(stamp_s) == VELOCITY,
+            "IMU's yaw rate": signals.yaw_rate_topic(stamp_s) == IMU,
+        }
+        return [name for name, is_used in in_use.items() if is_used]
+
+    def _signal_faults(self, latest: Estimate) -> Iterator[Fault]:
+        signals, stamp_s = latest.signals, self._fix_order.newest_s
+        for topic, check in ((VELOCITY, signals.velocity), (IMU, signals.imu)):
+            if check.integral.is_live(stamp_s):
+                if check.trust.contradicted:
+                    yield _SIGNAL_FAULTS[topic].mismatch
+            elif check.trust.confirmed and topic not in self._ignored:
+                yield _SIGNAL_FAULTS[topic].stopped
+        twist = signals.twist_yaw_rate
+        if twist.trust.contradicted and twist.integral.is_live(stamp_s):
+            yield YAW_RATE_MISMATCH
 
     def _stamps_are_erratic(self) -> bool:
         """Long steps back restart the stream, and `StampOrder` counts those. Short ones do not."""
@@ -191,10 +261,11 @@ class Tracker:
         recent_steps = sum(stamp_s > since_s for stamp_s in self._steps_back_s)
         return self._fix_order.erratic or recent_steps == ERRATIC_STEPS
 
-    def _insert(self, measurement: CheckedFix | Velocity) -> None:
-        """Insert by stamp, a velocity before a fix, and recompute the estimates that follow."""
-        bisect = bisect_right if isinstance(measurement, CheckedFix) else bisect_left
-        index = bisect(self._history, measurement.stamp_s, key=_stamp_s)
+    def _insert(self, measurement: CheckedFix | Sample) -> None:
+        """Insert it in order, and recompute the estimates that follow."""
+        index, order = len(self._history), _order(measurement)
+        while index and _order(self._history[index - 1].measurement) > order:
+            index -= 1
         pending = [measurement, *(entry.measurement for entry in self._history[index:])]
         del self._history[index:]
         estimate = self._history[-1].estimate if self._history else None
@@ -202,7 +273,7 @@ class Tracker:
             if isinstance(item, CheckedFix):
                 estimate = self._estimator.with_fix(estimate, item)
             elif estimate is not None:
-                estimate = self._estimator.with_velocity(estimate, item)
+                estimate = self._estimator.with_sample(estimate, item)
             self._history.append(_Entry(item, estimate))
         del self._history[:-HISTORY]
 
@@ -219,3 +290,22 @@ class Tracker:
             if estimate := self._estimate_at(then_s):
                 positions.append(position_at(estimate, then_s))
         return np.array(positions, complex)
+
+
+def _to_sample(signal: Signal) -> Sample:
+    if isinstance(signal, YawRate):
+        return Sample(signal.stamp_s, IMU, None, signal.yaw_rate_radps)
+    yaw_rate_radps = signal.yaw_rate_radps
+    if yaw_rate_radps is not None and not math.isfinite(yaw_rate_radps):
+        yaw_rate_radps = None
+    if isinstance(signal, BodyVelocity):
+        velocity = complex(signal.forward_mps, signal.left_mps)
+        return Sample(signal.stamp_s, VELOCITY, velocity, yaw_rate_radps, in_body_frame=True)
+    velocity = complex(signal.east_mps, signal.north_mps)
+    return Sample(signal.stamp_s, VELOCITY, velocity, yaw_rate_radps)
+
+
+def _is_possible(sample: Sample) -> bool:
+    if sample.velocity is None:
+        return math.isfinite(sample.yaw_rate_radps or 0.0)
+    return math.hypot(sample.velocity.real, sample.velocity.imag) < TOP_SPEED_MPS
