@@ -2,27 +2,36 @@
 
 import csv
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from driver_gaze_ros.cli.app import MAP_HELP, Force, app, console, progress_bar
+from driver_gaze_ros.cli.app import MAP_HELP, Force, Topic, app, console, progress_bar
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.outputs import staged
+
+if TYPE_CHECKING:
+    from driver_gaze_ros.core.context import Fix, Signal
 
 COLUMNS = ("time", "lat", "lon", "course_deg", "on_road")
 
 
 @app.command()
 def match(
-    track: Annotated[Path, typer.Argument(help="A GPX file, or a CSV file of time, lat, lon.")],
+    track: Annotated[
+        Path, typer.Argument(help="A GPX file, a CSV file of time, lat, lon, or a bag.")
+    ],
     map_path: Annotated[Path, typer.Option("--map", help=MAP_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
+    fix_topic: Topic = "",
+    velocity_topic: Topic = "",
+    imu_topic: Topic = "",
     force: Force = False,
 ) -> None:
     """Place each fix of a track on its road, as the vehicle would, using no later fix."""
-    from driver_gaze_ros.drives.tracks import read_track
+    from driver_gaze_ros.core.context import Fix
     from driver_gaze_ros.streets.load import load_map
     from driver_gaze_ros.streets.matcher import coverage_warning
     from driver_gaze_ros.streets.tracker import Tracker
@@ -31,7 +40,9 @@ def match(
         staged(output, force=force, inputs=[track, map_path]) as draft,
         draft.open("w", newline="") as file,
     ):
-        fixes, road_map = read_track(track), load_map(map_path)
+        topics = {"fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
+        readings, road_map = _read(track, topics), load_map(map_path)
+        fixes = [reading for reading in readings if isinstance(reading, Fix)]
         if warning := coverage_warning(road_map, fixes):
             console.print(warning, style="yellow")
         tracker = Tracker(road_map)
@@ -40,20 +51,42 @@ def match(
         on_road = 0
         faults: Counter[Fault] = Counter()
         with progress_bar() as progress:
-            for fix in progress.track(fixes, description="Matching"):
-                tracker.add_fix(fix)
+            for reading in progress.track(readings, description="Matching"):
+                if not isinstance(reading, Fix):
+                    tracker.add_signal(reading)
+                    continue
+                tracker.add_fix(reading)
                 faults.update(tracker.faults())
-                context = tracker.context(fix.stamp_s)
+                context = tracker.context(reading.stamp_s)
                 if context is None:
-                    writer.writerow((fix.stamp_s, "", "", "", 0))
+                    writer.writerow((reading.stamp_s, "", "", "", 0))
                     continue
                 pose = (
                     f"{context.lat:.8f}",
                     f"{context.lon:.8f}",
                     round(context.course_deg, 1) % 360,
                 )
-                writer.writerow((fix.stamp_s, *pose, int(context.on_road)))
+                writer.writerow((reading.stamp_s, *pose, int(context.on_road)))
                 on_road += context.on_road
     for fault, count in faults.items():
         console.print(f"At {count} of {len(fixes)} fixes: {fault.message}", style="yellow")
     console.print(f"Wrote {output}: {on_road} of {len(fixes)} fixes are on a road.")
+
+
+def _read(path: Path, topics: dict[str, str]) -> "Sequence[Fix | Signal]":
+    """A track's fixes, or a bag's fixes and signals in the order of their arrival."""
+    from driver_gaze_ros.core.context import Fix, Signal
+    from driver_gaze_ros.drives.drive import is_bag
+    from driver_gaze_ros.drives.tracks import read_track
+
+    if not is_bag(path):
+        return read_track(path)
+    from driver_gaze_ros.drives.bag_reader import Bag
+
+    bag = Bag(path, topics, roles=topics)
+    bag.require("fix")
+    drive = bag.drive()
+    readings = [reading for _, reading in drive.events if isinstance(reading, Fix | Signal)]
+    for warning in drive.warnings:
+        console.print(warning, style="yellow")
+    return readings

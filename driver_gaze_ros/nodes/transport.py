@@ -15,12 +15,13 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, NavSatFix, NavSatStatus, PointCloud2
 from std_msgs.msg import Header
 
-from driver_gaze_ros.core.context import JUNCTION_FIELDS, Context
+from driver_gaze_ros.core.context import JUNCTION_FIELDS, Context, Floats
 from driver_gaze_ros.messages import cdr, conversions, names
 from driver_gaze_ros.messages.sensors import stamp_of
 
 QUEUE_DEPTH = 5
 
+_UNKNOWN_VARIANCE = 1e6
 _JUNCTION_COLUMNS = (*JUNCTION_FIELDS[:2], "z", *JUNCTION_FIELDS[2:])  # RViz needs a z
 _CONTEXT_TOPICS = {
     names.MATCHED_FIX: NavSatFix,
@@ -135,7 +136,11 @@ def yaw_quaternion(yaw_rad: float) -> Quaternion:
 def _fix_message(header: Header, context: Context) -> NavSatFix:
     status = NavSatStatus(status=NavSatStatus.STATUS_FIX, service=NavSatStatus.SERVICE_GPS)
     lat, lon = float(context.lat), float(context.lon)
-    return NavSatFix(header=header, status=status, latitude=lat, longitude=lon, altitude=math.nan)
+    fix = NavSatFix(header=header, status=status, latitude=lat, longitude=lon, altitude=math.nan)
+    if context.covariance is not None:
+        fix.position_covariance = _embedded(context.covariance[:2, :2], [0, 1], size=3)
+        fix.position_covariance_type = NavSatFix.COVARIANCE_TYPE_APPROXIMATED
+    return fix
 
 
 def _odometry_message(header: Header, context: Context) -> Odometry:
@@ -146,7 +151,18 @@ def _odometry_message(header: Header, context: Context) -> Odometry:
     pose.position.x, pose.position.y = float(context.east_m), float(context.north_m)
     pose.orientation = yaw_quaternion(context.yaw_rad)
     twist.linear.x, twist.angular.z = float(context.speed_mps), float(context.yaw_rate_radps)
+    if context.covariance is not None:
+        # The axes are x, y, z, roll, pitch and yaw.
+        message.pose.covariance = _embedded(context.covariance[:3, :3], [0, 1, 5], size=6)
+        message.twist.covariance = _embedded(context.covariance[3:, 3:], [0, 5], size=6)
     return message
+
+
+def _embedded(covariance: Floats, axes: list[int], size: int) -> Floats:
+    """(size * size,): the covariance of those axes, with the others marked as unknown."""
+    full = np.eye(size) * _UNKNOWN_VARIANCE
+    full[np.ix_(axes, axes)] = covariance
+    return full.ravel()
 
 
 def _junctions_message(header: Header, context: Context) -> PointCloud2:

@@ -177,11 +177,15 @@ class Estimator:
             waited = old.jumped and fix.stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S
             if waited and checked.plausible:
                 return self._restart(old._replace(signals=signals), fix, measured_s)
-            return old._replace(signals=signals, jumped=True)
+            # Only a velocity that the filter has taken could be to blame.
+            may_be_wrong = old.signals.has_ground_velocity(measured_s)
+            return old._replace(signals=signals if may_be_wrong else old.signals, jumped=True)
 
         hop = 0j
         if _is_hop(innovation, _beyond_braking_m(innovation, old.heading), spread_m, old.hop):
             hop = innovation
+            if old.hop:  # out and back, so the fixes were at fault
+                signals = old.signals.skip_leg(measured_s, position)
             motion = motion._replace(mean=motion.mean._replace(position=position_now))
         jitter = old.jitter.add(measured_s, position)
         sigma_m = max(jitter.sigma_m, least_sigma_m)
@@ -235,7 +239,7 @@ class Estimator:
         projection = self._projection(old, fix)
         position = complex(*projection.to_metres(fix.lat, fix.lon))
         jitter = old.jitter if old else Jitter()
-        signals = (old.signals if old else Signals()).begin_leg(measured_s, position)
+        signals = (old.signals if old else Signals()).skip_leg(measured_s, position)
         new = Estimate(
             motion=Motion.start(measured_s, position, jitter.sigma_m),
             heading=Heading(measured_s, old.heading.yaw_rad if old else 0.0),
@@ -352,6 +356,8 @@ def _started_reckoning(estimate: Estimate) -> Reckoning | None:
         return None
     if signals.has_wheel_speed(stamp_s):
         reversing = signals.velocity.integral.value.real < 0
+        if estimate.heading.reversing and not signals.velocity.has_sign:
+            return None
     elif estimate.heading.known:
         reversing = estimate.heading.reversing
     else:

@@ -305,20 +305,25 @@ class Signals(NamedTuple):
         if not any(check.integral.is_live(stamp_s) for check in self[:3]):
             return self
         if self.leg_start is None:
-            return self.begin_leg(stamp_s, position)
+            return self.skip_leg(stamp_s, position)
         leg = Leg(stamp_s, stamp_s - self.leg_start[0], position - self.leg_start[1], jitter_m)
         length_m = leg_length_m(jitter_m)
         if leg.duration_s > MAX_LEG_S or abs(leg.moved) > TOP_SPEED_MPS * leg.duration_s + length_m:
-            return self.begin_leg(stamp_s, position)
+            return self.skip_leg(stamp_s, position)
         claimed_m = abs(self.velocity.integral.total)
         if leg.duration_s < MIN_LEG_S or max(abs(leg.moved), claimed_m / 2) < length_m:
             return self
         checked = Signals(
             self.velocity.after(leg, true_east), self.twist_yaw_rate.after(leg), self.imu.after(leg)
         )
-        return checked.begin_leg(stamp_s, position)
+        return checked._next_leg(stamp_s, position)
 
-    def begin_leg(self, stamp_s: float, position: complex) -> "Signals":
+    def skip_leg(self, stamp_s: float, position: complex) -> "Signals":
+        """Begin another leg here, and judge nothing by the present one."""
+        twist_yaw_rate, imu = self.twist_yaw_rate._replace(turns=()), self.imu._replace(turns=())
+        return Signals(self.velocity, twist_yaw_rate, imu)._next_leg(stamp_s, position)
+
+    def _next_leg(self, stamp_s: float, position: complex) -> "Signals":
         velocity, twist_yaw_rate, imu, _ = self
         return Signals(
             velocity._replace(integral=velocity.integral.restarted(stamp_s)),

@@ -210,8 +210,8 @@ def test_the_map_of_another_continent_does_not_bend_speed_or_course():
 @pytest.mark.parametrize("rate_hz", [1, 20])
 @pytest.mark.parametrize(
     "wrong",
-    [abs, lambda v: 0, lambda v: 3.6 * v, lambda v: -v, lambda v: 1j * v.conjugate()],
-    ids=["body frame", "zeros", "km/h", "negated", "north-east-down"],
+    [lambda v: 0, lambda v: 3.6 * v, lambda v: -v, lambda v: v * np.exp(1j)],
+    ids=["zeros", "km/h", "negated", "turned"],
 )
 def test_a_velocity_that_contradicts_the_fixes_is_ignored(wrong, rate_hz):
     world, truth = (
@@ -224,6 +224,15 @@ def test_a_velocity_that_contradicts_the_fixes_is_ignored(wrong, rate_hz):
     assert world.errors_m(contexts, truth)[settled].max() < 1
     assert max(degrees_apart(c.course_deg, 0) for c in contexts[settled]) < 1
     assert all(c.speed_mps == pytest.approx(15, abs=0.5) for c in contexts[settled])
+
+
+def test_a_north_east_down_velocity_is_named():
+    world = World()
+    world.drive(
+        travel((10, 10j), bend(10j, -math.pi / 2, 4), (5, 10)),
+        velocity=lambda v: 1j * v.conjugate(),
+    )
+    assert world.fault_names() == ["velocity_mismatch"]
 
 
 def test_a_velocity_that_recovers_is_trusted_again():

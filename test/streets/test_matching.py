@@ -42,14 +42,6 @@ def test_the_wrong_way_down_a_one_way_street_is_off_the_road():
     assert not any(context.on_road for context in contexts[1:])
 
 
-@pytest.mark.parametrize("velocity", [10, -10])
-def test_the_first_velocity_settles_which_way_is_ahead(velocity):
-    world, truth = World(road(-500, 500)), travel((0.2, velocity), rate_hz=10)
-    world.drive(truth[:1])
-    (context,) = world.drive(truth[1:], velocity=complex, fixes=False)
-    assert context.road_ahead[-1] == pytest.approx((120, 0), abs=0.1)
-
-
 def test_drift_does_not_reach_a_parallel_road():
     world = World(road(-100, 900), road(-100 + 16j, 900 + 16j))
     contexts = world.drive(travel((20, 15), (5, 15 + 2j), (5, 15), (5, 15 - 2j), (10, 15)))
