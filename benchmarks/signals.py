@@ -97,7 +97,7 @@ def add(tracker, reading):
 
 def errors(truth, receiver, names, seed, *, on_map=True, outage=lambda stamp_s: False):
     """(N, 6) at each frame, or NaN without a context: the errors of position, course in degrees
-    and speed, then whether each is inside the 95 % bound that the covariance gives it."""
+    and speed, then each in units of the deviation that the covariance gives it, squared."""
     rng = np.random.default_rng(seed)
     fixes = [fix for fix in truth.fixes(receiver, rng) if not outage(fix.stamp_s)]
     readings = list(merge(*truth.signals(names, rng), fixes, key=attrgetter("stamp_s")))[::-1]
@@ -113,28 +113,36 @@ def errors(truth, receiver, names, seed, *, on_map=True, outage=lambda stamp_s: 
             speed_mps = abs(context.speed_mps - truth.speed_mps[index])
             covariance = context.covariance
             rows[index, :3] = math.hypot(*miss), math.degrees(yaw_rad), speed_mps
-            rows[index, 3] = miss @ np.linalg.solve(covariance[:2, :2], miss) < 5.99
-            rows[index, 4:] = (yaw_rad, speed_mps) < 1.96 * np.sqrt(covariance.diagonal()[2:4])
+            rows[index, 3] = miss @ np.linalg.solve(covariance[:2, :2], miss) / 2
+            rows[index, 4:] = np.square((yaw_rad, speed_mps)) / covariance.diagonal()[2:4]
     return rows
 
 
+def honesty(rows):
+    """For position, yaw and speed: the share of errors inside the covariance's 95 % bound, and
+    their root mean square in deviations, which is 1 for an exact covariance."""
+    squared = rows[np.isfinite(rows[:, 0]), 3:]
+    figures = (squared < (3.0, 3.84, 3.84)).mean(axis=0), np.sqrt(squared.mean(axis=0))
+    return [" ".join(f"{value:.2f}" for value in values) for values in figures]
+
+
 def accuracy(truths, seeds=SEEDS):
-    columns = "course, mean", "course, 95 %", "speed, mean", "within 95 %: position, yaw, speed"
+    columns = "course, mean", "course, 95 %", "speed, mean", "within 95 %", "error / deviation"
     table = Table("fixes", "signals", *columns, title="Errors in degrees and m/s")
     for label, receiver in RECEIVERS.items():
         for signals, names in SIGNALS.items():
             runs = [errors(t, receiver, names, seed)[t.scored] for t in truths for seed in seeds]
-            _, course, speed, *inside = np.concatenate(runs).T
+            rows = np.concatenate(runs)
+            _, course, speed = rows[:, :3].T
             figures = f"{course.mean():.1f}", f"{np.percentile(course, 95):.1f}"
-            shares = ", ".join(f"{share.mean():.2f}" for share in inside)
-            table.add_row(label, signals, *figures, f"{speed.mean():.2f}", shares)
+            table.add_row(label, signals, *figures, f"{speed.mean():.2f}", *honesty(rows))
     return table
 
 
 def outages(truths, seeds=SEEDS):
     """The fixes stop for 30 s in every 90, at other places for each seed."""
     columns = "outages", "frames with a pose", "end, median m", "end, worst m", "course, 95 %"
-    table = Table("signals", "map", *columns, "within 95 %", title="Through an outage")
+    table = Table("signals", "map", *columns, "within 95 %", "error / deviation", title="Outages")
     for signals, on_map in (("none", True), ("speed", True), ("both", False), ("both", True)):
         during, ends = [], []
         for truth in truths:
@@ -149,7 +157,8 @@ def outages(truths, seeds=SEEDS):
                 out = outage(truth.stamps_s)
                 during.append(rows[out & truth.scored])
                 ends += rows[:-2][out[1:-1] & ~out[2:], 0].tolist()
-        position, course, _, inside, _, _ = np.concatenate(during).T
+        rows = np.concatenate(during)
+        position, course = rows[:, :2].T
         figures = np.median(ends), np.max(ends), np.percentile(course, 95)  # NaN if any is
         table.add_row(
             signals,
@@ -157,7 +166,7 @@ def outages(truths, seeds=SEEDS):
             str(len(ends)),
             f"{np.isfinite(position).mean():.2f}",
             *(f"{figure:.1f}" for figure in figures),
-            f"{np.nanmean(inside):.2f}",
+            *honesty(rows),
         )
     return table
 
@@ -187,4 +196,4 @@ if __name__ == "__main__":
         sys.exit("Set DRIVER_GAZE_DATA to the folder of real recordings.")
     loops = kitti(Path(os.environ["DRIVER_GAZE_DATA"]))
     for measure in (accuracy, outages, costs):
-        Console().print(measure([loops]))
+        Console(width=120).print(measure([loops]))

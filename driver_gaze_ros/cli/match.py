@@ -83,7 +83,7 @@ def _read(path: Path, topics: dict[str, str]) -> "Sequence[Fix | Signal]":
         return read_track(path)
     from driver_gaze_ros.drives.bag_reader import Bag
 
-    bag = Bag(path, topics, roles=topics)
+    bag = Bag(path, topics)
     bag.require("fix")
     drive = bag.drive()
     readings = [reading for _, reading in drive.events if isinstance(reading, Fix | Signal)]

@@ -176,7 +176,8 @@ class Estimator:
         if abs(innovation) > JUMP_M + JUMP_SIGMAS * spread_m:
             waited = old.jumped and fix.stamp_s - old.fix_stamp_s >= JUMP_PATIENCE_S
             if waited and checked.plausible:
-                return self._restart(old._replace(signals=signals), fix, measured_s)
+                new = self._restart(old._replace(signals=signals), fix, measured_s)
+                return _with_reckoning(old, new, _Measured(measured_s, position, sigma_m))
             # Only a velocity that the filter has taken could be to blame.
             may_be_wrong = old.signals.has_ground_velocity(measured_s)
             return old._replace(signals=signals if may_be_wrong else old.signals, jumped=True)
@@ -204,9 +205,7 @@ class Estimator:
             hop=hop,
             frozen=old.frozen and checked.timing.unchanged,
         )
-        if reckoning := _reckoned_with_fix(old, new, _Measured(measured_s, position, sigma_m)):
-            new = new._replace(reckoning=reckoning)
-        return self._place(new)
+        return self._place(_with_reckoning(old, new, _Measured(measured_s, position, sigma_m)))
 
     def with_sample(self, old: Estimate, sample: Sample) -> Estimate:
         stamp_s, signals = sample.stamp_s, old.signals.add_sample(sample)
@@ -329,18 +328,24 @@ def _carried_on(old: Estimate, signals: Signals, stamp_s: float) -> Reckoning | 
     return old.reckoning.predict(stamp_s).with_yaw_rate_from(signals.yaw_rate_topic(stamp_s))
 
 
-def _reckoned_with_fix(old: Estimate, new: Estimate, fix: _Measured) -> Reckoning | None:
+def _with_reckoning(old: Estimate, new: Estimate, fix: _Measured) -> Estimate:
     """`new` has taken the fix in all else."""
+    reckoning = _corrected_reckoning(old, new, fix) or _started_reckoning(new)
+    return new._replace(reckoning=reckoning) if reckoning else new
+
+
+def _corrected_reckoning(old: Estimate, new: Estimate, fix: _Measured) -> Reckoning | None:
+    """None if there is none, or if it has gone astray."""
     signals = new.signals
     reckoning = _carried_on(old, signals, fix.stamp_s) if old.is_fresh(fix.stamp_s) else None
     if reckoning is None or signals.has_lost_trust(old.signals):
-        return _started_reckoning(new)
+        return None
     age_s = reckoning.stamp_s - fix.stamp_s
     innovation, sigma_m = reckoning.innovation(fix.position, age_s)
     spread_m = math.hypot(sigma_m, fix.sigma_m)
     is_hop = _is_hop(innovation, abs(innovation), spread_m, reckoning.hop)
     if not is_hop and abs(innovation) > HOP_M + HOP_SIGMAS * spread_m:
-        return _started_reckoning(new)
+        return None
     reckoning = reckoning.with_fix(fix.position, age_s, fix.sigma_m, innovation if is_hop else 0j)
     if new.heading.rest is not None and not signals.velocity.is_in_use(fix.stamp_s):
         return reckoning.with_speed(0.0)

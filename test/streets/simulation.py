@@ -1,14 +1,17 @@
 """Synthetic maps and drives. Points are complex: east + i·north, in metres."""
 
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.core.context import Fix, Velocity
+from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.streets.geometry import Projection
 from driver_gaze_ros.streets.osm import Node, make_way
 from driver_gaze_ros.streets.road_map import build_map
 from driver_gaze_ros.streets.tracker import Tracker
+
+LEFT, RIGHT = (4, 7, np.pi / 8), (4, 7, -np.pi / 8)  # right-angled turns, for `steer`
 
 
 def road(*points, highway="residential", **tags):
@@ -41,6 +44,42 @@ def ramp(start, end, duration_s=5):
 
 def bend(velocity, turn_rad, duration_s):
     return duration_s, lambda t: velocity * np.exp(1j * turn_rad * t / duration_s)
+
+
+class State(NamedTuple):
+    stamp_s: float
+    position: complex
+    yaw_rad: float
+    speed_mps: float
+    rate_radps: float
+
+    @property
+    def velocity(self):
+        return self.speed_mps * np.exp(1j * self.yaw_rad)
+
+
+def steer(*legs, yaw_rad=1.0, rate_hz=10):
+    """States along legs of (seconds, speed at the end, yaw rate)."""
+    states, position, speed = [], 0j, legs[0][1]
+    for duration_s, end_speed, rate in legs:
+        for next_speed in np.linspace(speed, end_speed, round(duration_s * rate_hz) + 1)[1:]:
+            states.append(State(len(states) / rate_hz, position, yaw_rad, speed, rate))
+            direction = np.exp(1j * (yaw_rad + rate / rate_hz / 2))
+            position += (speed + next_speed) / 2 / rate_hz * direction
+            yaw_rad, speed = yaw_rad + rate / rate_hz, float(next_speed)
+    return states
+
+
+def wheels(s):
+    return [BodyVelocity(s.stamp_s, 1.03 * s.speed_mps)]
+
+
+def gyro(s):
+    return [YawRate(s.stamp_s, s.rate_radps + 0.01)]
+
+
+def both(s):
+    return wheels(s) + gyro(s)
 
 
 def degrees_apart(a_deg, b_deg):

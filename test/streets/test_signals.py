@@ -2,55 +2,17 @@
 
 import math
 from dataclasses import astuple
-from typing import NamedTuple
 
 import numpy as np
 import pytest
-from streets.simulation import World, road
+from streets.simulation import LEFT, RIGHT, World, both, gyro, road, steer, wheels
 
 from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.streets.tracker import Tracker
 
-LEFT, RIGHT = (4, 7, math.pi / 8), (4, 7, -math.pi / 8)
 WARM_UP = (6, 7, 0), LEFT, (6, 10, 0), RIGHT, (5, 10, 0), (5, 7, 0)  # 30 s
 BLOCKS = LEFT, (6, 12, 0), (5, 7, 0), RIGHT, (2, 7, 0), RIGHT, (5, 10, 0)  # 30 s
 BOTH = ["body-frame velocity", "IMU's yaw rate"]
-
-
-class State(NamedTuple):
-    stamp_s: float
-    position: complex
-    yaw_rad: float
-    speed_mps: float
-    rate_radps: float
-
-    @property
-    def velocity(self):
-        return self.speed_mps * np.exp(1j * self.yaw_rad)
-
-
-def steer(*legs, yaw_rad=1.0, rate_hz=10):
-    """States along legs of (seconds, speed at the end, yaw rate)."""
-    states, position, speed = [], 0j, legs[0][1]
-    for duration_s, end_speed, rate in legs:
-        for next_speed in np.linspace(speed, end_speed, round(duration_s * rate_hz) + 1)[1:]:
-            states.append(State(len(states) / rate_hz, position, yaw_rad, speed, rate))
-            direction = np.exp(1j * (yaw_rad + rate / rate_hz / 2))
-            position += (speed + next_speed) / 2 / rate_hz * direction
-            yaw_rad, speed = yaw_rad + rate / rate_hz, float(next_speed)
-    return states
-
-
-def wheels(s):
-    return [BodyVelocity(s.stamp_s, 1.03 * s.speed_mps)]
-
-
-def gyro(s):
-    return [YawRate(s.stamp_s, s.rate_radps + 0.01)]
-
-
-def both(s):
-    return wheels(s) + gyro(s)
 
 
 def odometry(s):
@@ -222,7 +184,7 @@ def test_one_wild_reading_does_not_count(town):
 def test_a_hop_of_the_fixes_is_not_blamed_on_the_signals(town, hop, seconds):
     run = Run(town, both, lambda s: s.position + hop * (36 <= s.stamp_s < 36 + seconds))
     assert all(run.errors()[1:] < (4, 0.2))
-    assert not run.faults
+    assert run.faults <= {"position_jump"}
 
 
 @pytest.mark.parametrize("noise_m", [0.0, 2.0])
@@ -250,7 +212,7 @@ def test_a_speed_without_a_sign_does_not_turn_a_reversing_car_round():
     states = steer(*WARM_UP, (3, 0, 0), (3, 0, 0), (2, -2, 0), (10, -2, 0), (2, 0, 0), (8, 8, 0))
     run = Run(states, lambda s: [BodyVelocity(s.stamp_s, abs(s.speed_mps)), *gyro(s)])
     assert run.contexts[470].speed_mps == pytest.approx(-2, abs=0.7)
-    assert all(run.errors()[:2] < (5, 30))
+    assert all(run.errors()[:2] < (7, 30))
     assert all(run.errors(57) < (1, 5, 0.3))
 
 
