@@ -26,6 +26,7 @@
   <test_depend>lifecycle_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
+  <test_depend>vision_msgs</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

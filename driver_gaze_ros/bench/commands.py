@@ -42,12 +42,20 @@ _, lat, lon = numpy.loadtxt(sys.argv[2], delimiter=",", skiprows=1).T
 osmnx.distance.nearest_edges(graph, lon, lat)
 """
 _PATCH_DRIVE_S = 60
+_CROSSING_WITHIN_S = 60
 
 
-def camera_frames(seed: int, size: tuple[int, int], count: int) -> list[Pixels]:
-    """BGR, with sensor noise, so that they cost about as much to compress as a camera's."""
-    drive, random = SyntheticDrive(seed, duration_s=count / RATE_HZ), np.random.default_rng(seed)
-    clean = (cv2.resize(drive.render(index)[..., ::-1], size) for index in range(count))
+def camera_frames(
+    seed: int, size: tuple[int, int], count: int, *, crossing: bool = False
+) -> list[Pixels]:
+    """BGR, with sensor noise, so that they cost about as much to compress as a camera's.
+
+    They are the drive's first, or else from where the vehicle stands for someone `crossing`.
+    """
+    drive, random = SyntheticDrive(seed, duration_s=_CROSSING_WITHIN_S), np.random.default_rng(seed)
+    stops_s = [start_s for start_s, _, is_crossed in drive.stops() if crossing and is_crossed]
+    first = int(drive.stamps_s[:-count].searchsorted(stops_s[0])) if stops_s else 0
+    clean = (cv2.resize(drive.render(first + index)[..., ::-1], size) for index in range(count))
     return [cv2.add(bgr, random.integers(0, 6, bgr.shape, np.uint8)) for bgr in clean]  # type: ignore[misc]
 
 

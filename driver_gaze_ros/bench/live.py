@@ -27,12 +27,14 @@ class Case(NamedTuple):
     height: int
     compressed: bool
     stock_dds: bool = False  # the camera's process has neither our profile nor our malloc settings
+    monitor: bool = False  # with a pedestrian and an eye tracker, and all their outputs read
 
 
 SIZES = ((640, 480), (1920, 1080), (3840, 2160))
 CASES = (
     *(Case(*size, compressed) for size in SIZES for compressed in (False, True)),
     Case(1920, 1080, compressed=False, stock_dds=True),
+    Case(1920, 1080, compressed=False, monitor=True),
 )
 
 
@@ -63,7 +65,7 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
         CompressedImage(format="jpeg", data=array("B", cv2.imencode(".jpg", bgr)[1].tobytes()))
         if case.compressed
         else conversions.image_message(Header(), bgr, "bgr8")
-        for bgr in camera_frames(seed, (case.width, case.height), 5)
+        for bgr in camera_frames(seed, (case.width, case.height), 5, crossing=case.monitor)
     ]
     topic = topics.NAMES["image"] + (topics.COMPRESSED if case.compressed else "")
     drive = SyntheticDrive(seed, duration_s=seconds + stopwatch.WARM_UP_S)
@@ -73,11 +75,14 @@ def _measure_here(case: Case, seed: int, seconds: int) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
         town = Path(folder, "town.osm")
         town.write_text(drive.osm_xml(), encoding="utf-8")
-        graph = describe({"map": str(town), "image_topic": topic})
-        timing = stopwatch.time_graph(graph, topic, frames, drive.fixes())
+        gaze_topic = topics.NAMES["gaze"] if case.monitor else ""
+        graph = describe({"map": str(town), "image_topic": topic, "gaze_topic": gaze_topic})
+        timing = stopwatch.time_graph(graph, topic, frames, drive.fixes(), monitor=case.monitor)
     kind = "JPEG" if case.compressed else "raw"
     if case.stock_dds:
         kind += ", stock DDS"
+    if case.monitor:
+        kind += ", objects and the monitor"
     camera = {"camera": f"{case.width}×{case.height} {kind}"}
     return camera | timing._asdict() | {"transport_ms": transport_only.median_ms}
 

@@ -57,7 +57,7 @@ def test_the_commands_are_given_inputs_that_they_take(tmp_path):
 
 
 def test_the_live_graph_is_timed(monkeypatch):
-    monkeypatch.setattr(live, "CASES", [live.Case(320, 240, compressed=True)])
+    monkeypatch.setattr(live, "CASES", [live.Case(320, 240, compressed=True, monitor=True)])
     [row] = live.measure(seed=1, seconds=2)
-    assert row["camera"] == "320×240 JPEG"
+    assert row["camera"] == "320×240 JPEG, objects and the monitor"
     assert 0 < row["answered"] <= 1
