@@ -96,7 +96,7 @@ def vehicle_objects(
 
 
 def camera_alarms(header: Header, alarms: Sequence[Alarm], camera: Camera) -> MarkerArray:
-    """Each alarm's kind as text, and a sphere on a missed region, in the optical frame."""
+    """Each alarm's kind as text, and a sphere on what was missed, in the optical frame."""
     return _alarms(header, alarms, camera, lambda point: point)
 
 
