@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.inference.objects import NO_ID, Detections, are_confident
+from driver_gaze_ros.inference.objects import MIN_SCORES, NO_ID, Detections, are_confident
 
 RESTART_AFTER_S = 2.5  # frames that are farther apart than this have nothing in common
 
 _CONFIRM_S = 0.06  # how long a new object must last: two frames at 10 Hz, and five at 60
 _SLOW_INTERVAL_S = 0.25  # with frames farther apart, waiting for a second one costs too much
-_BRIDGE_S = 0.31  # how long a missed object is still reported, where its motion leads
-_REMEMBER_S = 0.61  # and how long it can get its id back
+_REMEMBER_S = 0.61  # how long a missed object can get its id back
+_BRIDGE_S = 0.31  # how long it is still reported, where its motion leads
+_FADE_S = 0.5  # the time constant with which its score falls meanwhile
+_STAY_FACTOR = 0.75  # of the score that gets an object reported, to keep it so
+_EDGE = 0.02  # an object that is missed this near the frame's side has left it
 _SMOOTHING_S = 0.15  # the time constant of velocities and scores
 # How fast a box may stray from its predicted place, in frames' widths or heights a second: before
 # its velocity is known, as in a tight turn, and after.
@@ -109,12 +112,22 @@ class ObjectTracker:
 
     def at(self, stamp_s: float) -> Detections:
         """The confirmed tracks, moved on to a time that is not before the latest detections."""
-        found = _as_detections([track for track in self._tracks if self._shows(track)], stamp_s)
+        tracks = [track for track in self._tracks if self._shows(track)]
+        found = _as_detections(tracks, stamp_s)
+        if not self._external:
+            missed_s = self.stamp_s - np.array([track.seen_s for track in tracks])
+            scores = found.scores * np.exp(-missed_s / _FADE_S)
+            stays = scores >= _STAY_FACTOR * MIN_SCORES[found.classes]
+            ids = np.array([track.id for track in tracks], int)
+            found = replace(found, scores=scores, ids=np.where(stays, ids, NO_ID))
         return replace(found, boxes=found.boxes.clip(0, 1)).where(_is_inside(found.boxes))
 
     def _shows(self, track: _Track) -> bool:
+        is_at_side = min(track.box[0], 1 - track.box[2]) < _EDGE
         # What was seen only briefly may have been nothing, so it is bridged only as briefly.
-        bridge_s = 0 if self._detector_tracks else min(_BRIDGE_S, track.seen_s - track.first_s)
+        bridge_s = min(_BRIDGE_S, track.seen_s - track.first_s)
+        if is_at_side or self._detector_tracks:
+            bridge_s = 0
         return track.confirmed and self.stamp_s - track.seen_s <= bridge_s
 
     def _match(self, detections: Detections, ids: np.ndarray) -> dict[int, int]:

@@ -8,7 +8,7 @@ import pytest
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.objects import PERSON, VEHICLE
 from driver_gaze_ros.drives.video import Video
-from driver_gaze_ros.inference.objects import NO_ID, Detections
+from driver_gaze_ros.inference.objects import MIN_SCORES, NO_ID, Detections
 from driver_gaze_ros.inference.points import PointTracker, find_peaks
 from driver_gaze_ros.inference.tracking import ObjectTracker
 
@@ -16,7 +16,7 @@ RATES_HZ = 10, 25, 60
 SIZE = 640, 480
 
 
-def box(x, score=0.8, kind=PERSON, height=0.2):
+def box(x, score=0.9, kind=PERSON, height=0.2):
     """As thin as a pedestrian 10 m away."""
     return kind, score, x - 0.012, 0.5 - height / 2, x + 0.012, 0.5 + height / 2
 
@@ -70,8 +70,19 @@ def test_slow_frames_do_not_wait_for_confirmation():
 
 
 def test_a_weak_detection_keeps_an_object_but_starts_none():
-    frames = track(lambda time_s: [box(0.3, 0.8 if time_s < 0.5 else 0.22), box(0.7, 0.22)], 10)
+    weak = 0.85 * MIN_SCORES[PERSON]
+    frames = track(lambda time_s: [box(0.3, 0.9 if time_s < 0.5 else weak), box(0.7, weak)], 10)
     assert all(found == pytest.approx({1: 0.3}) for found in frames.values())
+
+
+def test_a_faint_detection_keeps_only_the_id():
+    frames = track(lambda t: [box(0.3, 0.5 * MIN_SCORES[PERSON] if 0.3 < t < 1.5 else 0.9)], 10)
+    assert [list(frames[time_s]) for time_s in (0.2, 1.4, 1.9)] == [[1], [], [1]]
+
+
+def test_what_leaves_by_the_side_is_not_carried_on():
+    frames = track(lambda time_s: [box(0.98)] * int(time_s < 1), 10)
+    assert [list(frames[time_s]) for time_s in (0.9, 1.0)] == [[1], []]
 
 
 @pytest.mark.parametrize("other", [box(0.8), box(0.3, kind=VEHICLE), box(0.3, height=0.6)])
