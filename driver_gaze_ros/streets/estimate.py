@@ -164,7 +164,8 @@ class Estimator:
         sigma_m = max(old.jitter.sigma_m, least_sigma_m)
         signals = old.signals.add_fix(measured_s, position, sigma_m, old.true_east)
         motion = old.motion
-        if old.signals.has_ground_velocity(measured_s) > signals.has_ground_velocity(measured_s):
+        took_velocity = old.signals.has_ground_velocity(measured_s)
+        if took_velocity and not signals.has_ground_velocity(measured_s):
             # The velocity has misled the filter, so start again from the fix before this one.
             motion = Motion.start(*old.jitter.recent[-1], sigma_m)
         # Velocities may already have carried the filter past the time of a late position.
@@ -179,8 +180,7 @@ class Estimator:
                 new = self._restart(old._replace(signals=signals), fix, measured_s)
                 return _with_reckoning(old, new, _Measured(measured_s, position, sigma_m))
             # Only a velocity that the filter has taken could be to blame.
-            may_be_wrong = old.signals.has_ground_velocity(measured_s)
-            return old._replace(signals=signals if may_be_wrong else old.signals, jumped=True)
+            return old._replace(signals=signals if took_velocity else old.signals, jumped=True)
 
         hop = 0j
         if _is_hop(innovation, _beyond_braking_m(innovation, old.heading), spread_m, old.hop):

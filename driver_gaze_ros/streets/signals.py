@@ -15,6 +15,7 @@ VELOCITY, IMU = "velocity", "imu"  # the topics that a signal comes from
 
 MIN_PERIOD_S = 0.035  # faster signals are averaged
 GAP_S = 2.5  # a signal that is silent for longer has stopped
+LATE_START_S = 1.1  # a first value that comes so soon after a leg began holds from its start
 
 LEG_M = 4.0  # plus LEG_JITTERS times the jitter
 LEG_JITTERS = 8
@@ -79,16 +80,18 @@ class Integral(NamedTuple):
     value: complex = 0j
     total: complex = 0j
     area: complex = 0j  # the integral of `total`
-    until_s: float = -math.inf
+    until_s: float = -math.inf  # the end of both integrals
     whole: bool = False  # the signal has had no gap during the leg
 
     def is_live(self, stamp_s: float) -> bool:
         return stamp_s - self.stamp_s <= GAP_S
 
     def add(self, stamp_s: float, value: complex) -> "Integral":
-        if not self.is_live(stamp_s):
-            return Integral(stamp_s, value, until_s=stamp_s)
-        return Integral(stamp_s, value, *self._sums(stamp_s, value), stamp_s, self.whole)
+        if self.is_live(stamp_s):
+            return Integral(stamp_s, value, *self._sums(stamp_s, value), stamp_s, self.whole)
+        if stamp_s - self.until_s <= LATE_START_S:
+            return Integral(stamp_s, value, until_s=self.until_s, whole=True).add(stamp_s, value)
+        return Integral(stamp_s, value, until_s=stamp_s)
 
     def up_to(self, stamp_s: float) -> tuple[complex, complex] | None:
         """The total and the area, unless the signal has had a gap."""

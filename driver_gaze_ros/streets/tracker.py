@@ -60,7 +60,7 @@ DEAD_RECKONING = Fault(
 
 class _SignalFaults(NamedTuple):
     stamps: Fault
-    no_value: Fault
+    invalid: Fault
     stopped: Fault
     mismatch: Fault
 
@@ -106,9 +106,9 @@ def _stamp_s(entry: _Entry) -> float:
 
 def _order(measurement: CheckedFix | Sample) -> tuple[float, int]:
     """By stamp. On a tie the velocity comes first, and the fix last."""
-    return measurement.stamp_s, 2 if isinstance(
-        measurement, CheckedFix
-    ) else measurement.topic == IMU
+    if isinstance(measurement, CheckedFix):
+        return measurement.stamp_s, 2
+    return measurement.stamp_s, int(measurement.topic == IMU)
 
 
 class Tracker:
@@ -164,7 +164,7 @@ class Tracker:
         if not -MAX_DISORDER_S <= lead_s <= STALE_S:
             self._ignored[sample.topic] = faults.stamps
         elif not _is_possible(sample):
-            self._ignored[sample.topic] = faults.no_value
+            self._ignored[sample.topic] = faults.invalid
         else:
             self._ignored.pop(sample.topic, None)
             if mean := self._averagers[sample.topic].add(sample):
