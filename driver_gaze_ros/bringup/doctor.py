@@ -415,5 +415,8 @@ def check_motion(readings: list[Fix | Signal]) -> Iterator[Finding]:
             tracker.add_signal(reading)
     if faults := tracker.faults():
         yield Finding(Level.FAULT, "motion", " ".join(fault.message for fault in faults))
+    elif in_use := tracker.signals_in_use():
+        yield Finding(Level.OK, "motion", f"The fixes confirm the {' and the '.join(in_use)}.")
     else:
-        yield Finding(Level.OK, "motion", "The velocity agrees with the fixes.")
+        text = "A velocity is checked once the vehicle drives, and a yaw rate once it turns."
+        yield Finding(Level.NOTE, "motion", text)

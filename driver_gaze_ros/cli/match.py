@@ -82,8 +82,9 @@ def _read(path: Path, topics: dict[str, str]) -> "Sequence[Fix | Signal]":
     if not is_bag(path):
         return read_track(path)
     from driver_gaze_ros.drives.bag_reader import Bag
+    from driver_gaze_ros.messages.topics import NO_TOPIC
 
-    bag = Bag(path, topics)
+    bag = Bag(path, topics | {"image": NO_TOPIC})
     bag.require("fix")
     drive = bag.drive()
     readings = [reading for _, reading in drive.events if isinstance(reading, Fix | Signal)]

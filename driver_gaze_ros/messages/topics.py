@@ -39,6 +39,7 @@ ANNOTATIONS = {
 }
 SELECTABLE_ROLES = ("image", "fix", "velocity", "imu", "gaze", "detections")
 SIGNAL_ROLES = ("velocity", "imu")
+NO_TOPIC = "none"  # chosen for a role, it leaves that role out of a bag
 COMPRESSED = "/compressed"
 _COMMAND = re.compile(r"cmd|command|setpoint|desired|target|reference")
 
@@ -67,6 +68,8 @@ def find_topics(topics: Mapping[str, str], chosen: Mapping[str, str]) -> dict[st
     found: dict[str, str] = {}
     for role in SELECTABLE_ROLES:
         names = candidates(role, topics)
+        if chosen.get(role) == NO_TOPIC:
+            continue
         if topic := chosen.get(role):
             found[role] = "/" + topic.lstrip("/")
             if topics.get(found[role]) not in TYPES[role]:

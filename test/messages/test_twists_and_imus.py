@@ -117,6 +117,10 @@ def test_a_bags_signals_are_found_where_there_is_no_doubt(topics, expected):
     assert find_topics(topics | {"/gnss/fix": FIX}, {}) == expected | {"fix": "/gnss/fix"}
 
 
+def test_a_signal_can_be_left_out():
+    assert find_topics({"/fix": FIX, "/imu": IMU}, {"imu": "none"}) == {"fix": "/fix"}
+
+
 def test_several_twists_of_the_receiver_must_be_chosen_from():
     topics = {"/gnss/fix": FIX, "/gnss/a": STAMPED, "/gnss/b": STAMPED, "/speed": TWIST}
     with pytest.raises(SeveralTopicsError):

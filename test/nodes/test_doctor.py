@@ -178,7 +178,9 @@ def test_position():
     assert_finding(doctor.check_position([], world.map), FAULT, "antenna")
 
 
-@pytest.mark.parametrize(("reported", "level"), [((0, 10), OK), ((10, 0), FAULT)])
+@pytest.mark.parametrize(
+    ("reported", "level"), [((0, 10), OK), ((10, 0), OK), ((0, 36), FAULT), ((0, 13.5), NOTE)]
+)
 def test_motion(reported, level):
     world = World()
     pairs = [(Velocity(t, *reported), world.fix(t, p)) for t, p, _ in travel((5, 10j))]
