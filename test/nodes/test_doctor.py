@@ -137,15 +137,16 @@ def grey(pixels, encoding="mono8"):
 
 
 def test_images():
-    ramp, wide = np.indices((48, 64)).sum(0), Camera.from_fov((1920, 1080), 90)
+    tiles = np.random.default_rng(0).integers(0, 200, (6, 8))
+    scene, wide = np.kron(tiles, np.ones((8, 8), int)), Camera.from_fov((1920, 1080), 90)
 
     def levels(images, calibration=None):
         return [finding.level for finding in doctor.check_images(images, calibration)]
 
-    assert levels([grey(ramp + n) for n in range(3)], Camera.from_fov((640, 480), 90)) == [OK, OK]
-    assert levels([grey(ramp)] * 3, wide) == [NOTE, FAULT]
-    assert levels([grey(0 * ramp)]) == [FAULT, NOTE]
-    assert levels([grey(ramp, "32FC1")]) == [FAULT]
+    assert levels([grey(scene + n) for n in range(3)], Camera.from_fov((640, 480), 90)) == [OK, OK]
+    assert levels([grey(scene)] * 3, wide) == [NOTE, FAULT]
+    assert levels([grey(0 * scene)]) == [FAULT, NOTE]
+    assert levels([grey(scene, "32FC1")]) == [FAULT]
 
 
 @pytest.mark.parametrize(
