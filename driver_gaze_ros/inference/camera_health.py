@@ -1,5 +1,6 @@
 """Whether the camera shows the road, and what to predict when it does not."""
 
+from collections import deque
 from enum import Enum
 from functools import cache
 
@@ -20,6 +21,13 @@ _LEFT_BEHIND_M = 5.0  # more than slow fixes overshoot a stop
 
 _SAMPLE_SIZE = 192, 108  # nearest neighbours, not means, so that a live sensor's noise shows
 _CAPTION_ROWS = 16  # of the sample: the height of a caption, and of the margins where they go
+
+# A video codec keeps refining a frozen image, and redraws it at each keyframe. In grey levels:
+_CODEC_BLOCK_ERROR = 8  # the most that this changes the mean of a block
+_CODEC_NOISE = 0.2  # the mean change of a pixel between keyframes; a live sensor's is higher
+_KEYFRAME_LENGTH = 3  # frames for which the change is higher
+# While a vehicle moves, over this share of the blocks change by over so much in every frame.
+_MOVING_SHARE, _MOVING_CHANGE = 0.25, 2
 
 # Contrasts, edges and noise are in grey levels. Chosen on 3,239 BDD100K frames.
 _BLANK_CONTRAST = 4
@@ -55,11 +63,18 @@ class CameraHealth:
     An image that repeats exactly, apart from a caption, is frozen unless there is a reason for it.
     Either the vehicle is known to stand, as in a simulator, or it is the only image so far and
     nothing says that the vehicle moves, as in a first test with a photograph.
+
+    In compressed video, a frozen image repeats only roughly, and so does a standing vehicle's view.
+    It counts as frozen if the vehicle moves, or if the image stopped faster than a vehicle can.
     """
 
     def __init__(self) -> None:
         self._reference: Pixels | None = None  # the sample that later frames have repeated
+        self._previous: Pixels | None = None
         self._has_changed = False
+        self._was_moving: deque[bool] = deque(maxlen=4)  # the image, in the latest frames
+        self._stopped_abruptly = False
+        self._noisy_frames = 0  # in a row
         self._stamp_s = 0.0
         self._repeats = 0
         self._repeated_s = 0.0
@@ -84,19 +99,36 @@ class CameraHealth:
     def _count_repeats(self, sample: Pixels, stamp_s: float, speed_mps: float) -> None:
         elapsed_s = max(stamp_s - self._stamp_s, 0.0)
         self._stamp_s = stamp_s
-        if self._is_repeat(sample, speed_mps):
+        sample = sample[_CAPTION_ROWS:-_CAPTION_ROWS]
+        reference, previous, self._previous = self._reference, self._previous, sample
+        if reference is None or previous is None:
+            self._reference = sample
+            return
+
+        moving_share = (_block_changes(sample, previous) > _MOVING_CHANGE).mean()
+        self._was_moving.append(bool(moving_share > _MOVING_SHARE))
+        is_noisy = cv2.absdiff(sample, previous).mean() > _CODEC_NOISE
+        self._noisy_frames = self._noisy_frames + 1 if is_noisy else 0
+        should_change = self._stopped_abruptly or self._has_moved(speed_mps)
+        is_rough_repeat = (
+            should_change and _block_changes(sample, reference).max() <= _CODEC_BLOCK_ERROR
+        )
+
+        if self._is_exact_repeat(sample, reference, speed_mps) or (
+            is_rough_repeat and not is_noisy
+        ):
             self._repeats += 1
             self._repeated_s += elapsed_s
             self._driven_m += speed_mps * elapsed_s
-        else:
-            self._has_changed = self._reference is not None
+        elif not is_rough_repeat or self._noisy_frames > _KEYFRAME_LENGTH:
+            self._has_changed = True
+            self._stopped_abruptly = sum(self._was_moving) >= 3
             self._reference = sample
-            self._repeats, self._repeated_s, self._driven_m = 0, 0.0, 0.0
+            self._repeats = self._noisy_frames = 0
+            self._repeated_s = self._driven_m = 0.0
 
-    def _is_repeat(self, sample: Pixels, speed_mps: float) -> bool:
-        if self._reference is None:
-            return False
-        changed_rows = (sample != self._reference).any(axis=1)[_CAPTION_ROWS:-_CAPTION_ROWS]
+    def _is_exact_repeat(self, sample: Pixels, reference: Pixels, speed_mps: float) -> bool:
+        changed_rows = (sample != reference).any(axis=1)
         # Between the margins, a small change may be a pedestrian in front of a standing vehicle.
         allowed = _CAPTION_ROWS if self._has_moved(speed_mps) else 0
         return int(changed_rows.sum()) <= allowed
@@ -129,6 +161,12 @@ def _shows_a_scene(sample: Pixels) -> bool:
     median = _nth_largest(edges, edges.size // 2)
     noise = np.maximum(_GRAIN_TO_NOISE * grain, median) + _ROUNDING_NOISE
     return _widespread_peak(edges / noise) >= _MIN_EDGES_TO_NOISE
+
+
+def _block_changes(sample: Pixels, earlier: Pixels) -> np.ndarray:
+    """By how much the mean of each 8×8 block has changed."""
+    change = cv2.subtract(sample, earlier, dtype=cv2.CV_16S)
+    return np.abs(cv2.resize(change, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA))
 
 
 def _contrast(sample: Pixels) -> int:

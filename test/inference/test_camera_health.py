@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import torch
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
+from driver_gaze_ros.drives.video import Video
 from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.inference.camera_health import CameraHealth, CameraStatus, blind_density
 from driver_gaze_ros.networks.catalog import find_model
@@ -61,6 +63,7 @@ def play(*scenes):
 
 
 LIVE, SAME = [noisy(ROAD, seed=seed) for seed in range(8)], [ROAD] * 8
+MOVING = [np.roll(ROAD, (25 * n, 60 * n), (0, 1)) for n in range(6)]
 COVERS = {
     "cap at high gain": lambda: noisy(BLACK + 12, 15),
     "static": lambda: np.random.default_rng(0).integers(0, 256, ROAD.shape, np.uint8),
@@ -123,8 +126,33 @@ def test_real_roads_are_clear(data):
 
 @pytest.mark.parametrize("speed_mps", [None, 10, -2])
 def test_a_camera_that_freezes_is_blind_until_its_next_image(speed_mps):
-    statuses = play(*((images, speed_mps) for images in (LIVE, SAME[:4], SAME, LIVE[:1])))
+    statuses = play(*((images, speed_mps) for images in (LIVE, SAME[:4], SAME, MOVING[1:2])))
     assert statuses == [CLEAR, CLEAR, FROZEN, CLEAR]
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"), [("libx264", {}), ("libx264", {"crf": "30", "g": "6"}), ("mpeg4", {})]
+)
+def test_compressed_video_is_frozen_if_it_stops_abruptly_or_the_vehicle_moves(
+    tmp_path, codec, options
+):
+    def recorded(images):
+        with av.open(tmp_path / "a.mp4", "w") as container:
+            stream = container.add_stream(codec, 10, options, width=SIZE[0], height=SIZE[1])
+            for image in images:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+            container.mux(stream.encode())
+        return [frame.rgb() for frame in Video(tmp_path / "a.mp4").frames()]
+
+    images = recorded(MOVING + MOVING[-1:] * 20)
+    frozen = [([image], None) for image in images[-6:]]
+    assert play((images[:-6], None), *frozen) == [FROZEN] * 7
+    assert play((images[-20:], 10)) == [FROZEN]
+    assert play((images, 0)) == [CLEAR]
+
+
+def test_a_live_camera_that_stops_abruptly_is_clear():
+    assert play((MOVING[::-1], None), *(([image], None) for image in LIVE * 2)) == [CLEAR] * 17
 
 
 def test_a_simulator_that_stands_is_clear_but_stopping_does_not_fix_a_frozen_camera():
