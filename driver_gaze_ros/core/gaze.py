@@ -48,7 +48,7 @@ class Gaze:
 
 def on_scene(gaze: Gaze) -> bool:
     """Whether a sample counts as ground truth."""
-    return gaze.code <= GazeCode.MIRROR and bool(np.isfinite(gaze.u + gaze.v))
+    return gaze.code <= GazeCode.MIRROR and math.isfinite(gaze.u + gaze.v)
 
 
 class GazeUnitsCheck:

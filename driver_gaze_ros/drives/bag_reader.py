@@ -41,6 +41,8 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
+_LITTLE_ENDIAN_CDR = b"\0\1"
+_STAMP = struct.Struct("<4xiI")  # with which a message that has a header begins
 _MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
 # The fields of vision_msgs 4, as in Humble and later, so that reading a bag needs no such package.
 _VISION_MSGS = {
@@ -220,40 +222,70 @@ class Bag:
         size: tuple[int, int] | None = None
         fix_lead_s = 0.0  # of the last fix's stamp over its arrival
         read_image, image_indices = ImageReader(), count()
+        read_info = _CameraInfoReader(self.topics.get("image", ""), self.frame_role != "image")
         readers: dict[str, Callable[[Any, float], Reading | None]] = _READERS | {
             "image": read_image,
             "imu": sensors.ImuReader(),
-            "camera_info": lambda message, _: sensors.to_camera(
-                message, self.topics.get("image", "")
-            ),
         }
         for role, stored in self._messages(roles, warnings.append):
             arrival_s = stored.time_ns * 1e-9
             try:
+                if role == "camera_info":
+                    for info in read_info(stored):
+                        yield arrival_s, info
+                    continue
                 message = _deserialise(stored)
                 stamp_s = sensors.stamp_of(message)
                 if role in SIGNAL_ROLES:  # they must be on the fixes' clock
                     stamp_s = stamp_s or arrival_s + fix_lead_s
-                elif role not in (self.frame_role, "gaze"):  # a StampFilter corrects those
+                elif role not in ("image", "gaze"):  # a StampFilter corrects those
                     stamp_s = stamp_s or arrival_s
                 if role == "fix":
                     fix_lead_s = stamp_s - arrival_s
                 if role == "image" and not pixels and next(image_indices) not in decoded:
                     size = size or read_image(message, stamp_s).size  # only the first is decoded
-                    readings: list[Reading | None] = [FrameInfo(stamp_s, size)]
+                    reading: Reading | None = FrameInfo(stamp_s, size)
                 else:
-                    readings = [readers[role](message, stamp_s)]
-                if role == self.frame_role == "camera_info":
-                    readings.append(_frame_info(message, stamp_s))
+                    reading = readers[role](message, stamp_s)
             except InputError as error:
                 left_out[role] += 1
                 first_error.setdefault(role, str(error))
                 continue
-            yield from ((arrival_s, reading) for reading in readings if reading is not None)
+            if reading is not None:
+                yield arrival_s, reading
         for role, total in left_out.items():
             if role == self.frame_role and total == self.counts[role]:
                 raise InputError(first_error[role])
             warnings.append(f"Left out {total} unreadable {role} messages. {first_error[role]}")
+
+
+class _CameraInfoReader:
+    """Gives the camera and, if the messages also time the frames, a frame.
+
+    Drivers repeat one message with a new stamp, so the rest is parsed only when it changes.
+    """
+
+    def __init__(self, image_topic: str, times_frames: bool) -> None:
+        self._image_topic, self._times_frames = image_topic, times_frames
+        self._unstamped: bytes | None = None
+        self._message: Any = None
+        self._cameras: list[Reading] = []
+
+    def __call__(self, stored: Message) -> list[Reading]:
+        is_plain = not stored.topic.is_ros1 and stored.data.startswith(_LITTLE_ENDIAN_CDR)
+        unstamped = stored.data[_STAMP.size :] if is_plain else None
+        if unstamped and unstamped == self._unstamped:
+            seconds, nanoseconds = _STAMP.unpack_from(stored.data)
+            stamp_s = seconds + nanoseconds * 1e-9
+        else:
+            message = _deserialise(stored)
+            camera = sensors.to_camera(message, self._image_topic)
+            self._unstamped, self._message = unstamped, message
+            self._cameras = [camera] if camera else []
+            stamp_s = sensors.stamp_of(message)
+        if self._times_frames:
+            return [*self._cameras, _frame_info(self._message, stamp_s)]
+        return self._cameras
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:

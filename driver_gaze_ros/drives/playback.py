@@ -3,6 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
@@ -21,6 +23,9 @@ from driver_gaze_ros.streets.matcher import coverage_warning
 SENSORS = ("image", "camera_info", "fix", "velocity", "imu")  # all that a prediction may use
 MONITORED = (*SENSORS, "gaze")
 _FIX_SPACING_S = 0.5  # of those that are kept to check the map's coverage
+_BLOCK = 512
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,13 @@ class PlayedFrame:
     monitor: MonitorState | None
 
 
+class _ReadyFrame(NamedTuple):
+    number: int
+    state: FrameState
+    arrival_s: float
+    gaze: list[tuple[Gaze, float]]  # the samples since the frame before, with their arrival times
+
+
 class Playback:
     """Iterate once for the frames that are not dropped. `warnings` then sums up the drive."""
 
@@ -45,18 +57,15 @@ class Playback:
         self.fault_counts: Counter[Fault] = Counter()  # in frames
         self._every, self._monitor = every, monitor
         self._fixes: list[Fix] = []
+        self._gaze: list[tuple[Gaze, float]] = []  # since the last frame that was ready
 
     def __iter__(self) -> Iterator[PlayedFrame]:
-        next_predicted = 0
-        for index, state, arrival_s in self._ready_frames():
-            prediction = None
-            if index >= next_predicted:
-                prediction = self.predictor.run(state)
-                next_predicted = index + self._every
-            monitor_state = self._judge(state, prediction, arrival_s)
-            faults = (prediction or state).faults
-            self.fault_counts.update(faults + (monitor_state.faults if monitor_state else ()))
-            yield PlayedFrame(index, state, prediction, monitor_state)
+        for ready, prediction in self._in_blocks(self._predictions()):
+            state, monitor_state = ready.state, self._judge(ready, prediction)
+            faults = (prediction or state).faults + (monitor_state.faults if monitor_state else ())
+            for fault in faults:
+                self.fault_counts[fault] += 1
+            yield PlayedFrame(ready.number, state, prediction, monitor_state)
 
     def warnings(self) -> list[str]:
         """Each warning that the live graph would have raised, with how many frames it touched."""
@@ -70,42 +79,66 @@ class Playback:
             warnings.append(warning)
         return warnings
 
-    def _ready_frames(self) -> Iterator[tuple[int, FrameState, float]]:
-        """Each frame's index, state and arrival time, once it no longer waits for detections."""
+    def _in_blocks(self, items: Iterator[T]) -> Iterator[T]:
+        """Let a stage work ahead of the next, which keeps its code and data in the CPU's cache.
+
+        Not with images, which are large, nor with detections, which would reach earlier frames.
+        """
+        if self.drive.has_pixels or self.predictor.external:
+            return items
+        return chain.from_iterable(iter(lambda: list(islice(items, _BLOCK)), []))
+
+    def _predictions(self) -> Iterator[tuple[_ReadyFrame, Prediction | None]]:
+        next_predicted = 0
+        for ready in self._in_blocks(self._ready_frames()):
+            prediction = None
+            if ready.number >= next_predicted:
+                prediction = self.predictor.run(ready.state)
+                next_predicted = ready.number + self._every
+            yield ready, prediction
+
+    def _ready_frames(self) -> Iterator[_ReadyFrame]:
+        """Each frame, once it no longer waits for detections."""
         waiting: deque[tuple[int, FrameState, float]] = deque()
 
-        def ready(now_s: float) -> Iterator[tuple[int, FrameState, float]]:
-            while waiting and not self.predictor.awaits_detections(*waiting[0][1:], now_s):
-                yield waiting.popleft()
+        def ready(now_s: float | None) -> Iterator[_ReadyFrame]:
+            while waiting:
+                if now_s is not None and self.predictor.awaits_detections(*waiting[0][1:], now_s):
+                    return
+                gaze, self._gaze = self._gaze, []
+                yield _ReadyFrame(*waiting.popleft(), gaze)
 
-        for arrival_s, reading in self.drive.events:
-            yield from ready(arrival_s)  # those whose time ran out before this reading
+        for arrival_s, reading in self._in_blocks(self.drive.events):
+            if waiting:
+                yield from ready(arrival_s)  # those whose time ran out before this reading
             self._on_reading(reading, arrival_s)
             state = _add_reading(self.predictor.preprocessor, reading, arrival_s)
-            if isinstance(reading, Frame | FrameInfo):
+            if isinstance(reading, (FrameInfo, Frame)):
                 if state:
                     waiting.append((self.frame_count, state, arrival_s))
                 else:
                     self.fault_counts[OUT_OF_ORDER] += 1
                 self.frame_count += 1
-            yield from ready(arrival_s)
-        yield from waiting
+            if waiting:
+                yield from ready(arrival_s)
+        yield from ready(None)
 
     def _on_reading(self, reading: Reading, arrival_s: float) -> None:
         if isinstance(reading, DetectionArray):
             self.predictor.add_detections(reading, arrival_s)
         elif isinstance(reading, Gaze) and self._monitor:
-            self._monitor.add_gaze(reading, arrival_s)
+            self._gaze.append((reading, arrival_s))
         elif isinstance(reading, Fix) and (
             not self._fixes or abs(reading.stamp_s - self._fixes[-1].stamp_s) >= _FIX_SPACING_S
         ):
             self._fixes.append(reading)
 
-    def _judge(
-        self, state: FrameState, prediction: Prediction | None, arrival_s: float
-    ) -> MonitorState | None:
+    def _judge(self, ready: _ReadyFrame, prediction: Prediction | None) -> MonitorState | None:
         if self._monitor is None:
             return None
+        _, state, arrival_s, gaze = ready
+        for sample in gaze:
+            self._monitor.add_gaze(*sample)
         if state.context:
             self._monitor.add_speed(state.context.stamp_s, state.context.speed_mps)
         if prediction is None:

@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 
 from driver_gaze_ros.core.errors import InputError
-from driver_gaze_ros.core.frame import Frame, FrameInfo, at_most
+from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.objects import OBJECT_FIELDS, DetectedObject
 from driver_gaze_ros.drives.playback import PlayedFrame
+from driver_gaze_ros.drives.saved_maps import save_map
 from driver_gaze_ros.drives.video import VideoWriter
-from driver_gaze_ros.inference.drawing import SALIENCY_WIDTH_PX, overlay_image, saliency_image
+from driver_gaze_ros.inference.drawing import overlay_image
 from driver_gaze_ros.inference.points import MAX_POINTS
 from driver_gaze_ros.inference.predictor import Prediction
 
@@ -54,9 +55,7 @@ def write_results(
             else:
                 video.write(_overlay(prediction), prediction.stamp_s)
             if save_maps:
-                size = at_most(prediction.frame.size, SALIENCY_WIDTH_PX)
-                saliency = saliency_image(prediction.density, size, np.uint16)
-                _write_png(folder / "maps" / f"{index:06d}.png", saliency)
+                save_map(folder / "maps", index, prediction.density, prediction.frame.size)
 
 
 def _row(index: int, prediction: Prediction) -> dict[str, object]:

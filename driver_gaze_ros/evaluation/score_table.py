@@ -91,7 +91,8 @@ class ScoreTable:
     ) -> None:
         """`fixations` (N, 2) are fractions of the frame. `pool` has them and those of the other
         frames, on the grid on which they are scored."""
-        if not np.array_equal(frame.mean_map, self._mean_map):
+        is_same = frame.mean_map is self._mean_map or np.array_equal(frame.mean_map, self._mean_map)
+        if not is_same:
             self._score_batch()
             self._mean_map = frame.mean_map
             as_bytes = frame.mean_map.astype(np.float32).tobytes()

@@ -1,5 +1,6 @@
 """Playing runs through the predictors, in this process or in several, to score each frame."""
 
+import gc
 import multiprocessing
 import pickle
 import signal
@@ -7,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import tee
@@ -28,7 +30,7 @@ from driver_gaze_ros.drives.truth import Truth, TruthCollector
 from driver_gaze_ros.evaluation.inattention import Tally
 from driver_gaze_ros.evaluation.metrics import count_cells
 from driver_gaze_ros.evaluation.plan import Clip, Plan, ScoredModel
-from driver_gaze_ros.evaluation.score_table import FrameScores, PredictedFrame, ScoreTable, Size
+from driver_gaze_ros.evaluation.score_table import FrameScores, PredictedFrame, ScoreTable
 from driver_gaze_ros.inference.predictor import Predictor
 from driver_gaze_ros.inference.preprocessor import NO_GPS
 from driver_gaze_ros.monitor.monitor import Monitor
@@ -38,7 +40,7 @@ from driver_gaze_ros.streets.road_map import RoadMap
 
 _EXAMPLES = 24  # frames that are kept for the page, which shows some of those with ground truth
 _EXAMPLE_WIDTH_PX = 320
-_SPOOL_BYTES = 256 << 20  # of a bag's densities, beyond which they wait in a temporary file
+_SPOOL_BYTES = 128 << 20  # of a bag's densities, beyond which they wait in a temporary file
 _POLL_S = 0.2
 
 OnFrame = Callable[[], None]
@@ -68,6 +70,7 @@ class Scorer:
         )
         if not (self._is_baseline_fixed and self.predictors):
             self.predictors.append(baseline)
+        self._needs_pixels = any(predictor.inputs.needs_frames for predictor in self.predictors)
         self._examples = plan.spread_frames(_EXAMPLES)
         self._load_map = lru_cache(maxsize=1)(load_map)
         self._mean_map = lru_cache(maxsize=4)(self._predict_mean_map)
@@ -78,13 +81,15 @@ class Scorer:
     def score(self, name: str, on_frame: OnFrame) -> ScoredRun:
         """Calls `on_frame` after each prediction."""
         run = self._plan.runs[name]
-        if isinstance(run, Bag):
+        if isinstance(run, Clip):
+            return self._score_clip(name, run, on_frame)
+        # Searching a bag's many small, live objects for cycles would take a sixth of the time.
+        with nullcontext() if self._needs_pixels else _without_garbage_collection():
             return self._score_bag(name, run, on_frame)
-        return self._score_clip(name, run, on_frame)
 
     def _load(self, model: ScoredModel) -> Predictor:
         protocol = self._protocol
-        return Predictor(
+        predictor = Predictor(
             model.checkpoint,
             fov_deg=protocol.fov_deg,
             straight_ahead=protocol.straight_ahead,
@@ -92,14 +97,17 @@ class Scorer:
             device=protocol.device,
             backend=protocol.backend,
         )
+        predictor.finds_points = False
+        return predictor
 
     def _score_bag(self, name: str, bag: Bag, on_frame: OnFrame) -> ScoredRun:
         """A frame's ground truth may come after it. So that the bag is read only once, the
         predictions wait until its end."""
         collector, map_path = TruthCollector(bag), self._protocol.map_for(bag)
-        pixels = any(predictor.inputs.needs_frames for predictor in self.predictors)
         drive = bag.drive(
-            {*MONITORED, *collector.roles}, pixels=pixels, decoded=self._examples.get(name, ())
+            {*MONITORED, *collector.roles},
+            pixels=self._needs_pixels,
+            decoded=self._examples.get(name, ()),
         )
         drive = replace(drive, events=collector.watch(drive.events))
         playbacks = self._play(drive, map_path and self._load_map(map_path), monitored=True)
@@ -107,13 +115,13 @@ class Scorer:
         grid = self._protocol.grid
         states: dict[int, list[MonitorState | None]] = {}
         predicted = []
-        with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        with closing(_Spool()) as spool:
             for frames in zip(*playbacks, strict=True):
                 states[frames[0].index] = [frame.monitor for frame in frames]
                 if frames[0].prediction:
                     on_frame()
                     predicted.append(frames[0].index)
-                    pickle.dump(self._keep(name, frames, at_most_grid=True), spool, protocol=5)
+                    spool.append(self._keep(name, frames, at_most_grid=True))
             for each in self._plan.predictions:
                 each.maps[name].check(states, predicted, playbacks[0].frame_count)
 
@@ -122,11 +130,10 @@ class Scorer:
             known = [points for points in fixations if points is not None]
             pool = count_cells(np.concatenate(known), grid) if known else None
             table = self._table(name, len(predicted))
-            spool.seek(0)
-            for index, points in zip(predicted, fixations, strict=True):
-                frame, density = pickle.load(spool), truth.map_at(index)
+            for frame, points in zip(spool, fixations, strict=True):
+                density, labels = truth.map_at(frame.number), truth.labels_at(frame.number)
                 if density is not None:
-                    table.add(frame, density, bag.notes | truth.labels_at(index), points, pool)
+                    table.add(frame, density, bag.notes | labels, points, pool)
 
         tallies = [Tally() for _ in self._plan.compared]
         for index, frame_states in states.items():
@@ -173,12 +180,10 @@ class Scorer:
         playbacks = []
         streams = tee(drive.events, len(self.predictors))
         for predictor, events in zip(self.predictors, streams, strict=True):
-            if self._protocol.gps and predictor.inputs.needs_context:
-                predictor.reset(road_map)
-            else:
-                predictor.reset()
-                events = (event for event in events if not isinstance(event[1], Fix | Signal))
             monitor = Monitor() if monitored and predictor is not self._baseline else None
+            predictor.reset(road_map if predictor.inputs.needs_context else None)
+            if not (self._protocol.gps and (predictor.inputs.needs_context or monitor)):
+                events = (event for event in events if not isinstance(event[1], Fix | Signal))
             own_drive = replace(drive, events=events)
             playbacks.append(Playback(own_drive, predictor, self._plan.every, monitor))
         return playbacks
@@ -195,7 +200,7 @@ class Scorer:
         if self.predictors[-1] is self._baseline:
             mean_map = predictions.pop().density
         else:
-            mean_map = self._mean_map(frame.size, self.predictors[0].preprocessor.calibration)
+            mean_map = self._mean_map(frames[0].state.camera)
         densities = [
             resize_density(each, grid) if at_most_grid and each.size > grid[0] * grid[1] else each
             for each in (prediction.density for prediction in predictions)
@@ -206,10 +211,10 @@ class Scorer:
             image = frame.rgb(at_most(frame.size, _EXAMPLE_WIDTH_PX))
         return PredictedFrame(index, frame.stamp_s, densities, points, mean_map, is_example, image)
 
-    def _predict_mean_map(self, size: Size, calibration: Camera | None) -> Floats:
+    def _predict_mean_map(self, camera: Camera) -> Floats:
         preprocessor = self._baseline.preprocessor
-        preprocessor.calibration = calibration
-        return self._baseline.run(preprocessor.single_frame(FrameInfo(0.0, size))).density
+        preprocessor.calibration = replace(camera, is_roi=True)  # so that it is taken as it is
+        return self._baseline.run(preprocessor.single_frame(FrameInfo(0.0, camera.size))).density
 
     def _warnings(
         self, playbacks: list[Playback], has_gps: bool, shared: list[str]
@@ -221,6 +226,41 @@ class Scorer:
         ]
         of_predictions = [playbacks[0].drive.warnings] * len(self._plan.predictions)
         return [shared + own for own in of_models + of_predictions]
+
+
+class _Spool:
+    """A bag's predicted frames, in order. Those of a long one overflow into a temporary file."""
+
+    def __init__(self) -> None:
+        self._frames: list[PredictedFrame] = []
+        self._bytes = self._stored_batches = 0
+        self._file = SpooledTemporaryFile(1)  # noqa: SIM115
+
+    def append(self, frame: PredictedFrame) -> None:
+        self._frames.append(frame)
+        self._bytes += sum(density.nbytes for density in (*frame.densities, frame.mean_map))
+        if self._bytes > _SPOOL_BYTES:
+            pickle.dump(self._frames, self._file)
+            self._frames, self._bytes = [], 0
+            self._stored_batches += 1
+
+    def __iter__(self) -> Iterator[PredictedFrame]:
+        self._file.seek(0)
+        for _ in range(self._stored_batches):
+            yield from pickle.load(self._file)
+        yield from self._frames
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _as_fractions(truth: Truth, index: int) -> Floats | None:

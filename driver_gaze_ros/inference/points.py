@@ -117,8 +117,10 @@ def _peaks(
 ) -> Floats:
     rows, columns = density.shape
     mass = np.bincount(basins, weights=density.ravel())
-    heaviest = np.argsort(-mass, kind="stable")[:max_points]
-    cells = heaviest[: max(1, np.count_nonzero(mass[heaviest] >= max(min_weight, 1e-9)))]
+    heavy = np.flatnonzero(mass >= max(min_weight, 1e-9))
+    cells = heavy[np.argsort(-mass[heavy], kind="stable")[:max_points]]
+    if not len(cells):
+        cells = mass.argmax(keepdims=True)
     positions = [
         (_subpixel_peak(density[row], column), _subpixel_peak(density[:, column], row))
         for row, column in zip(*np.divmod(cells, columns), strict=True)
@@ -146,16 +148,24 @@ def _weights(density: Floats, basins: np.ndarray, pixels: Floats, size: tuple[in
 def _ascend(density: Floats) -> np.ndarray:
     """For each cell, the flat index of the peak that steepest ascent reaches."""
     rows, columns = density.shape
-    padded = np.pad(density, 1, constant_values=-1)
-    steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
-    around = [padded[1 + down :, 1 + across :][:rows, :columns] for down, across in steps]
-    # Ties go to the first cell in reading order, so a flat top is one peak.
-    best = np.stack(around, axis=-1).argmax(axis=-1).ravel()
-    offsets = np.array([down * columns + across for down, across in steps])
-    uphill = np.arange(density.size) + offsets[best]
-    while not np.array_equal(further := uphill[uphill], uphill):
+    padded = np.full((rows + 2, columns + 2), -1, density.dtype)
+    padded[1:-1, 1:-1] = density
+    # The highest neighbour is the highest of three rows' own. Ties go to the first cell in reading
+    # order, so a flat top is one peak.
+    in_row, across = _highest(padded[:, :-2], padded[:, 1:-1], padded[:, 2:])
+    _, down = _highest(in_row[:-2], in_row[1:-1], in_row[2:])
+    via = np.arange(density.size) + down.ravel().astype(np.intp) * columns  # in `across`
+    uphill = via + across.take(via) - (columns + 1)
+    while ((further := uphill.take(uphill)) != uphill).any():
         uphill = further
     return uphill
+
+
+def _highest(first: Floats, second: Floats, third: Floats) -> tuple[Floats, np.ndarray]:
+    """The maximum of three arrays, and the first of them that has it: 0, 1 or 2."""
+    highest = np.maximum(np.maximum(first, second), third)
+    later = first < highest
+    return highest, later.view(np.int8) + (later & (second < highest))
 
 
 def _subpixel_peak(profile: Floats, index: int) -> float:

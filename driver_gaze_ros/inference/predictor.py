@@ -125,6 +125,7 @@ class Predictor:
         self.inputs = self.header.inputs.with_segmenter(segmenter)
         self.backend = load_backend(self.checkpoint, backend, device, threads, rebuild=rebuild)
         self.preprocessor = Preprocessor(self.inputs, config, road_map, self.backend)
+        self.finds_points = True  # a caller that needs none can save their time
         self._expects_detections = external_detections
         self.external: ExternalDetections | None
         self._reset_tracking()
@@ -238,8 +239,10 @@ class Predictor:
                 context,
                 move_attention=maps is not None,
             )
-        tracker = PointTracker() if state.standalone else self._points
-        points = tracker.update(frame.stamp_s, outputs["density"], camera.size)
+        points = np.empty((0, 4))
+        if self.finds_points:
+            tracker = PointTracker() if state.standalone else self._points
+            points = tracker.update(frame.stamp_s, outputs["density"], camera.size)
         ids = tuple(points[:, 3].astype(int).tolist())
         faults = (*state.faults, fault) if fault else state.faults
         return Prediction(frame, camera, context, outputs, faults, points[:, :3], ids, objects)

@@ -132,7 +132,7 @@ class Preprocessor:
             faults.append(CAMERA_GAP)
         return self._prepare(frame, self._clip, self._health, faults)
 
-    def single_frame(self, frame: Frame, *faults: Fault) -> FrameState:
+    def single_frame(self, frame: Frame | FrameInfo, *faults: Fault) -> FrameState:
         """A frame outside the stream: it neither sees the earlier frames nor joins them."""
         state = self._prepare(frame, self._clip.empty_copy(), CameraHealth(), list(faults))
         return replace(state, standalone=True)

@@ -31,9 +31,18 @@ LOWEST_SCENE_DEG = -18.0  # below this is the dashboard, whatever the tracker ca
 STANDING_MPS, MOVING_MPS = 1.5, 3.0  # between these, a look around starts to count as off the road
 
 
-def directions(camera: Camera, pixels: Floats) -> list[complex]:
-    x, y, z = camera.rays(pixels).T
-    return (np.degrees(np.arctan2(x, z)) - 1j * np.degrees(np.arcsin(y))).tolist()
+def directions(camera: Camera, pixels: Floats | list[tuple[float, float]]) -> list[complex]:
+    """Degrees to the right (real) and upward (imaginary), for pixels (N, 2)."""
+    if camera.distortion or camera.distortion_model == "equidistant":
+        rays = camera.rays(np.asarray(pixels)).tolist()
+    else:  # for a frame's few gaze samples, NumPy would take ten times as long
+        rays = [((u - camera.cx) / camera.fx, (v - camera.cy) / camera.fy, 1.0) for u, v in pixels]
+    return [
+        complex(math.degrees(math.atan2(x, z)), -math.degrees(math.atan2(y, math.hypot(x, z))))
+        if math.isfinite(x + y)
+        else complex(math.nan, math.nan)
+        for x, y, z in rays
+    ]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Floats
 from driver_gaze_ros.core.errors import Fault
@@ -143,7 +141,7 @@ class Monitor:
             if now_s - gaze.stamp_s <= _MAX_GAZE_AGE_S:
                 due.append(gaze)
         if self._prediction and due:
-            pixels = np.array([(gaze.u, gaze.v) for gaze in due])
+            pixels = [(gaze.u, gaze.v) for gaze in due]
             gaze_directions = directions(self._prediction.camera, pixels)
             for gaze, direction in zip(due, gaze_directions, strict=True):
                 self._score(gaze, direction, self._prediction)
@@ -196,7 +194,7 @@ class Monitor:
 
         gaze = None
         if self._newest and silent_s <= UNSEEN_S:
-            gaze = replace(self._newest, stamp_s=stamp_s - silent_s)
+            gaze = Gaze(stamp_s - silent_s, self._newest.u, self._newest.v, self._newest.code)
         limit_s = LOST_S if gaze and gaze.code == GazeCode.LOST else UNSEEN_S
         if not self._prediction or now_s - self._eyes_seen_s > limit_s:
             return MonitorState(stamp_s, gaze=gaze, faults=faults)
