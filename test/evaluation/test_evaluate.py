@@ -1,62 +1,26 @@
 import json
 import re
 from base64 import b64decode
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
 from reduced import ATTENTION
+from scored import CENTRE, LEFT, SCRIPT, SIGMA_PX, SIZE, Parsed, prior, scripted
 
 from driver_gaze_ros.cli.evaluate import evaluate as evaluate_command
 from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.errors import InputError, ModelError, OutputError
-from driver_gaze_ros.core.frame import Frame, FrameInfo
-from driver_gaze_ros.core.gaze import Gaze
+from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.bag_writer import write_bag
-from driver_gaze_ros.drives.drive import Drive, Fixations, Labels, interleave
+from driver_gaze_ros.drives.drive import Drive, Fixations, interleave
 from driver_gaze_ros.evaluation.page import render_page
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
 from driver_gaze_ros.evaluation.score_table import ALL_METRICS, GAUSSIAN_SIGMA
-from driver_gaze_ros.networks.base import log_normalise
 from driver_gaze_ros.networks.checkpoint import save_checkpoint
-from driver_gaze_ros.networks.glance.mean_prior import MeanPrior
 from driver_gaze_ros.networks.reinforced import ReinforcedAttention
-
-SIZE, SIGMA_PX = (1920, 1080), 60
-CENTRE, LEFT = (959.5, 539.5), (405.0, 539.5)  # the second is 30° from the first
-TURN = {"action": "lateral", "lateral": "turn_left", "crossing": "signalized", "priority": "yield"}
-SCRIPT = [  # two seconds each: where gaze rests, and the labels
-    (CENTRE, {"action": "maintain", "lateral": "none"}),
-    (LEFT, TURN | {"subsequence": "k"}),
-    (LEFT, TURN | {"left_out": "u_turn"}),
-    (None, {"action": "stopped"}),
-]
-
-
-def scripted(path, script=SCRIPT, **notes):
-    """A bag without images. Each part has 16 frames, all within reach of its one gaze sample."""
-    ticks, gaze, labels = [], [], []
-    for number, (point, values) in enumerate(script):
-        start_s = 100 + 2 * number
-        ticks += [FrameInfo(start_s + frame / 50, SIZE) for frame in range(16)]
-        gaze.append(Gaze(start_s, *point) if point else Gaze(start_s, np.nan, np.nan, 4))
-        labels.append(Labels(start_s, values))
-    events = interleave(ticks, gaze, labels, camera=Camera.from_fov(SIZE, 90))
-    write_bag(Drive(events, notes=notes), path)
-    return path
-
-
-def prior(path, right_deg=0.0, sigma_deg=np.inf, **notes):
-    """A checkpoint that always looks one way, or with no σ, everywhere alike."""
-    network = MeanPrior()
-    down, across = (torch.arange(n) - n // 2 for n in network.log_map.shape[1:])
-    distances = ((across - right_deg) ** 2 + down[:, None] ** 2) / sigma_deg**2
-    network.log_map = log_normalise(-0.5 * distances.clamp_max(30)[None])
-    save_checkpoint(network, path, notes)
-    return str(path)
 
 
 @pytest.fixture
@@ -179,20 +143,6 @@ def test_glance_without_gps_is_scored_on_its_frames_alone(town, flat):
     assert min(whole["ig"], blind["ig"]) > 1
     assert whole["kld"] != pytest.approx(blind["kld"], abs=1e-4)
     assert "GPS was withheld" in blind["caveats"][0]
-
-
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_the_page_stands_alone_and_text_from_a_bag_stays_text(tmp_path, left, flat):

@@ -5,32 +5,14 @@ import json
 import cv2
 import numpy as np
 import pytest
+from scored import STILL_LEFT, write_frame
 
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.cli.evaluate import evaluate as evaluate_command
 from driver_gaze_ros.core.errors import InputError, SettingError
-from driver_gaze_ros.core.gaze import truth_map
 from driver_gaze_ros.drives.frame_folder import read_map
 from driver_gaze_ros.evaluation.plan import Protocol, make_plan
 from driver_gaze_ros.evaluation.results import evaluate
-
-SIZE = 160, 90
-CENTRE, LEFT = (79.5, 44.5), (30.0, 44.5)
-
-
-def write_frame(folder, name, looked_at=CENTRE, seed=0):
-    """Random blocks as the frame, and a map that is blank without `looked_at`."""
-    blocks = np.random.default_rng(seed).integers(0, 256, (9, 16, 3), np.uint8)
-    gaze = np.zeros(SIZE[::-1])
-    if looked_at:
-        gaze = truth_map(np.array([looked_at]), SIZE, 12, SIZE)
-        gaze = 255 * gaze / gaze.max()
-    for part, image in (
-        ("frames", cv2.resize(blocks, SIZE, interpolation=cv2.INTER_NEAREST)),
-        ("maps", gaze.astype(np.uint8)),
-    ):
-        (folder / part / name).parent.mkdir(parents=True, exist_ok=True)
-        cv2.imwrite(str(folder / part / name), image)
 
 
 def score(paths, model="mean_prior", **protocol):
@@ -61,7 +43,7 @@ def test_loose_images_are_all_scored_and_each_as_the_predictor_sees_it_alone(tmp
 def test_clips_are_played_in_order_as_videos_and_resampled_whole(tmp_path):
     for number in range(1, 12):
         write_frame(tmp_path, f"frozen/{number}.png", seed=min(number, 2))
-    for number, looked_at in enumerate([LEFT, None, LEFT]):
+    for number, looked_at in enumerate([STILL_LEFT, None, STILL_LEFT]):
         write_frame(tmp_path, f"left/{number}.png", looked_at, seed=number)
     result = score([tmp_path], "glance", fps=10)
     frozen, left = result["runs"]["frozen"], result["runs"]["left"]

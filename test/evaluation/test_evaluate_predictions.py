@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 import pytest
 from rich.console import Console
-from test_evaluate import SCRIPT, Parsed, prior, scripted
-from test_evaluate_folders import CENTRE, LEFT, SIZE, write_frame
+from scored import SCRIPT, Parsed, prior, scripted, write_frame
+from scored import STILL_CENTRE as CENTRE
+from scored import STILL_LEFT as LEFT
+from scored import STILL_SIZE as SIZE
 
 from driver_gaze_ros.cli.evaluate import evaluate as evaluate_command
 from driver_gaze_ros.cli.predict import predict as predict_command
