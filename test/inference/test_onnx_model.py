@@ -220,6 +220,10 @@ def test_the_commands_take_it(path, town, tmp_path, monkeypatch):
     labels = cv2.imread(str(tmp_path / "labelled" / "maps" / "a.png"), cv2.IMREAD_UNCHANGED)
     assert labels / 65535 == pytest.approx(REDNESS / REDNESS.max(), abs=1e-4)
 
+    run("evaluate", tmp_path / "labelled", "--model", path, "--csv", tmp_path / "scores.csv")
+    scores, *_baselines = csv.DictReader((tmp_path / "scores.csv").read_text().splitlines())
+    assert float(scores["cc"]) > 0.95  # against its own labels
+
     run("report", town.bag, "--model", path, "--every", 10, "-o", tmp_path / "report.html")
     assert "A. Researcher" in (tmp_path / "report.html").read_text()
 
