@@ -51,7 +51,8 @@ class _Track:
     first_s: float
     seen_s: float
     confirmed: bool
-    id: int = NO_ID
+    id: int
+    has_users_id: bool
     velocity: Floats = field(default_factory=lambda: np.zeros(2))
 
     def box_at(self, stamp_s: float) -> Floats:
@@ -101,7 +102,8 @@ class ObjectTracker:
                     stamp_s, box, score, smooth_score=not self._external
                 )
             else:
-                track = _Track(class_index, box, score, stamp_s, stamp_s, at_once, int(ids[index]))
+                id = int(ids[index])
+                track = _Track(class_index, box, score, stamp_s, stamp_s, at_once, id, id != NO_ID)
                 self._tracks.append(track)
         self._tracks = [
             track
@@ -139,8 +141,8 @@ class ObjectTracker:
         stray = rates * np.minimum(self.stamp_s - times_s[:, 1], _BRIDGE_S)
         distances = _distances(tracks.boxes, detections.boxes, stray)
         if self._detector_tracks:
-            is_ours = tracks.ids[:, None] >= _FIRST_ID_BESIDE_USERS
-            distances[~is_ours | (ids != NO_ID)] = np.inf
+            has_users_id = np.array([track.has_users_id for track in self._tracks], bool)
+            distances[has_users_id[:, None] | (ids != NO_ID)] = np.inf
             distances[tracks.ids[:, None] == ids] = 0
         distances[tracks.classes[:, None] != detections.classes] = np.inf
         ranks = 2 * (tracks.ids[:, None] == NO_ID) + ~are_confident(detections)

@@ -92,7 +92,7 @@ class GazeNode(LifecycleNode):
         inputs = self.predictor.inputs
         self.to_frame = ImageReader(inputs.decode_size)
         self.worker = LatestOnlyWorker(self.run_model)
-        self.latency = LatencyMeter()
+        self.latency, self.model_latency = LatencyMeter(), LatencyMeter()
         self.latest: FrameState | None = None
         self.detections_faults: list[Fault] = []
         self.image_error = self.model_error = ""
@@ -168,6 +168,7 @@ class GazeNode(LifecycleNode):
             self.model_error = str(error)
             return
         self.model_error = FLAT_MAP.message if FLAT_MAP in state.faults else ""
+        self.model_latency.add(job.received_s)
         with self.finishing:
             self.unfinished.append((job._replace(state=state), outputs))
         self.publish_ready()
@@ -206,7 +207,9 @@ class GazeNode(LifecycleNode):
             health.warnings = [fault.message for fault in self.latest.faults]
             if self.latest.blind:  # which is its first fault
                 health.errors.append(health.warnings.pop(0))
-            if self.latency.percentile_ms(95) > self.settings.latency_budget_ms:
+            # The time that a user's detector takes is not ours to budget.
+            latency = self.model_latency if self.detections else self.latency
+            if latency.percentile_ms(95) > self.settings.latency_budget_ms:
                 health.warnings.append("Predictions take longer than latency_budget_ms.")
             health.warnings += self.predictor.backend.fallback_reasons
         health.warnings += self.images.warnings + self.calibrations.warnings

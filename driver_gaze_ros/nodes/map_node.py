@@ -31,7 +31,7 @@ _SIGNAL_QUEUE_DEPTH = 50  # an IMU sends hundreds of messages a second
 class MapNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        settings = declare(self, MapSettings)
+        settings = declare(self, MapSettings, self.on_settings)
         self.road_map = load_map(Path(settings.map).expanduser()) if settings.map else None
         self.tracker = Tracker(self.road_map, settings.patch_style)
         self.fix_clock = FixClock()
@@ -51,6 +51,9 @@ class MapNode(Node):
             self.roads = LazyPublisher(self, MarkerArray, names.ROADS)
             wall_timer(self, _ROADS_PERIOD_S, self.publish_roads)
         Diagnostics(self, self.health)
+
+    def on_settings(self, settings: MapSettings) -> None:
+        self.extrapolation_timer.timer_period_ns = round(1e9 / settings.rate_hz)
 
     def on_fix(self, message: NavSatFix, stamp_s: float) -> None:
         arrival_s = monotonic()

@@ -32,7 +32,7 @@ _dynamic = partial(_parameter, dynamic=True)  # one that can change while the no
 @dataclass(frozen=True)
 class MapSettings:
     map: str = _parameter("", "A built map, .osm, .osm.pbf or .graphml. Empty: motion only.")
-    rate_hz: float = _parameter(25.0, "How often to publish between fixes.", (1, 100))
+    rate_hz: float = _dynamic(25.0, "How often to publish between fixes.", (1, 100))
     patch_radius_m: float = _parameter(
         _STYLE.radius_m, "The distance from the vehicle to a patch's edge.", (10, 1000)
     )

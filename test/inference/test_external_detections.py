@@ -139,6 +139,12 @@ def test_a_detectors_new_id_is_taken_at_its_word(model):
     assert places(predictions) == [[(7 + index // 10, 100 + 3 * index)] for index in range(25)]
 
 
+def test_a_box_without_an_id_never_takes_one_of_the_detectors(model):
+    predictor = Predictor(model)
+    predictor.predict(IMAGES[0], 0, [AHEAD._replace(id=2**32 - 1)])
+    assert places([predictor.predict(IMAGES[1], 0.1, [AHEAD])]) == [[(2**31, 160)]]
+
+
 def test_boxes_are_cut_to_the_frame_and_impossible_ones_left_out(model):
     bad = [{"u": np.nan}, {"width": -5}, {"height": np.inf}, {"u": 900}, {"width": 0.1, "u": 0.5}]
     detections = [("car", -0.5, 90, 40, 20), *(AHEAD._replace(**change) for change in bad)]

@@ -124,6 +124,7 @@ def test_parameters_change_while_the_graph_runs(graph, camera):
     graph.until(lambda: cloud_array(graph.received[POINTS][-1])[0, 3] < 90, lambda: send(black))
     assert not refusal(GAZE, fov_deg=90, straight_ahead_u=-1, straight_ahead_v=-1)
 
+    assert not refusal("/car/map_node", rate_hz=25)
     graph.listen({SALIENCY: Image})
     assert not refusal("/car/attention_node", saliency_width_px=64)
     graph.until(lambda: 64 in [message.width for message in graph.received[SALIENCY]], send)
