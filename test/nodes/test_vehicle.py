@@ -190,10 +190,10 @@ def test_a_new_resolution_is_followed_under_a_calibration_that_was_sent_once(gra
     info.publish(CameraInfo(**camera_fields(Camera((640, 360), 500, 500, 319.5, 179.5))))
     send, square = camera(), town.drive.render(0)[::3, 140:500:3]
     graph.until(lambda: graph.value(GAZE, "calibrated") == "True", send)
-    x, _, z, u, _, _ = cloud_array(next_points(graph, send))[0]
+    x, _, z, u, *_ = cloud_array(next_points(graph, send))[0]
     assert u == pytest.approx(159.5 + 250 * x / z, abs=0.01)
     graph.until(lambda: graph.says(GAZE, "another shape"), lambda: send(square))
-    x, _, z, u, _, _ = cloud_array(next_points(graph, lambda: send(square)))[0]
+    x, _, z, u, *_ = cloud_array(next_points(graph, lambda: send(square)))[0]
     assert u == pytest.approx(59.5 + 500 / 3 * x / z, abs=0.01)
     graph.node.destroy_publisher(info)
 
