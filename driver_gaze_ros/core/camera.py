@@ -144,6 +144,14 @@ def rescale(pixels: Floats, size: tuple[int, int], new_size: tuple[int, int]) ->
     return (pixels + 0.5) * np.divide(new_size, size) - 0.5
 
 
+@lru_cache(maxsize=4)
+def cell_angles(camera: Camera, grid: tuple[int, int]) -> Floats:
+    """(rows, columns, 2): `Camera.angles` of the cells of a grid (columns, rows) over the frame."""
+    columns, rows = grid
+    cells = np.stack(np.meshgrid(range(columns), range(rows)), axis=-1).reshape(-1, 2)
+    return camera.angles(rescale(cells.astype(float), grid, camera.size)).reshape(rows, columns, 2)
+
+
 def _checked_straight_ahead(point: tuple[float, float] | None) -> tuple[float, float] | None:
     if point is None:
         return None

@@ -115,7 +115,7 @@ class Bag:
                 "`driver-gaze convert video` makes a bag from a video."
             )
         self.path = path
-        metadata = read_metadata(path) if path.is_dir() else {}
+        metadata = read_metadata(path) if path.is_dir() else _metadata_of_part(path)
         self.notes = _notes(path, metadata)
         files, missing = find_parts(path, metadata) if path.is_dir() else ([path], [])
         self._files = [BagFile(file) for file in files]
@@ -286,6 +286,13 @@ class _CameraInfoReader:
         if self._times_frames:
             return [*self._cameras, _frame_info(self._message, stamp_s)]
         return self._cameras
+
+
+def _metadata_of_part(file: Path) -> dict[str, Any]:
+    """The metadata of the bag to which a file belongs, if any, so that its notes still apply."""
+    metadata = read_metadata(file.parent)
+    parts = (Path(str(name)).name for name in metadata.get("relative_file_paths") or ())
+    return metadata if file.name in parts else {}
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:

@@ -70,10 +70,7 @@ class Playback:
     def warnings(self) -> list[str]:
         """Each warning that the live graph would have raised, with how many frames it touched."""
         warnings = [*self.predictor.backend.fallback_reasons, *self.drive.warnings]
-        for fault, count in self.fault_counts.most_common():
-            skipped = " skipped" if fault == OUT_OF_ORDER else ""
-            frames = f"{count:,} of {self.frame_count:,} frames{skipped}"
-            warnings.append(f"{fault.name} ({frames}): {fault.message}")
+        warnings += _describe_faults(self.fault_counts, self.frame_count)
         road_map = self.predictor.preprocessor.road_map
         if road_map and (warning := coverage_warning(road_map, self._fixes)):
             warnings.append(warning)
@@ -149,9 +146,26 @@ class Playback:
 
 
 def frame_states(drive: Drive, preprocessor: Preprocessor) -> Iterator[FrameState]:
-    """The frames that are not dropped, ready for a network. Training needs no more than this."""
-    states = (_add_reading(preprocessor, reading, arrival_s) for arrival_s, reading in drive.events)
-    return filter(None, states)
+    """The frames that are not dropped, ready for a network. Training needs no more than this.
+
+    At the end, their faults are added to the drive's warnings.
+    """
+    fault_counts: Counter[Fault] = Counter()
+    frame_count = 0
+    for arrival_s, reading in drive.events:
+        state = _add_reading(preprocessor, reading, arrival_s)
+        if isinstance(reading, Frame | FrameInfo):
+            frame_count += 1
+            fault_counts.update(state.faults if state else [OUT_OF_ORDER])
+        if state:
+            yield state
+    drive.warnings.extend(_describe_faults(fault_counts, frame_count))
+
+
+def _describe_faults(fault_counts: Counter[Fault], frame_count: int) -> Iterator[str]:
+    for fault, count in fault_counts.most_common():
+        skipped = " skipped" if fault == OUT_OF_ORDER else ""
+        yield f"{fault.name} ({count:,} of {frame_count:,} frames{skipped}): {fault.message}"
 
 
 def _add_reading(

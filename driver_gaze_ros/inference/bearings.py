@@ -1,12 +1,11 @@
-"""The angle of each cell of a density from straight ahead, and learning where that is."""
+"""Learning where straight ahead is in the camera's image."""
 
 import math
 from collections import deque
-from functools import lru_cache
 
 import numpy as np
 
-from driver_gaze_ros.core.camera import Camera, rescale
+from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import Context, Floats
 from driver_gaze_ros.inference.points import find_peaks
 
@@ -16,14 +15,6 @@ _PRIOR_OBSERVATIONS = 10  # the weight of the optical axis, from which the estim
 _MIN_SPEED_MPS = 4.0
 _MIN_RADIUS_M = 600.0  # a tighter bend does not count as straight
 _LOOK_AHEAD_POINTS = 12
-
-
-@lru_cache(maxsize=4)
-def cell_angles(camera: Camera, grid: tuple[int, int]) -> Floats:
-    """(rows, columns, 2): `Camera.angles` of the cells of a grid (columns, rows) over the frame."""
-    columns, rows = grid
-    cells = np.stack(np.meshgrid(range(columns), range(rows)), axis=-1).reshape(-1, 2)
-    return camera.angles(rescale(cells.astype(float), grid, camera.size)).reshape(rows, columns, 2)
 
 
 class StraightAhead:

@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
-from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.camera import Camera, cell_angles
 from driver_gaze_ros.core.context import Context, Floats, Pixels
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.frame import Frame
-from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.networks.catalog import find_model
 
 FROZEN_AFTER_S = 0.5  # a video whose frame rate was raised repeats its frames for less

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from driver_gaze_ros.core.camera import Camera, CameraConfig
+from driver_gaze_ros.core.camera import Camera, CameraConfig, cell_angles
 from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Signal
 from driver_gaze_ros.core.errors import Fault, ModelError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
@@ -19,7 +19,7 @@ from driver_gaze_ros.core.timing import (
     StampFilter,
 )
 from driver_gaze_ros.inference.backends import Backend, Sample
-from driver_gaze_ros.inference.bearings import StraightAhead, cell_angles
+from driver_gaze_ros.inference.bearings import StraightAhead
 from driver_gaze_ros.inference.camera_health import CameraHealth
 from driver_gaze_ros.inference.clip import ClipBuffer
 from driver_gaze_ros.networks.header import MOTION_RATE_HZ, MOTION_STEPS, Inputs

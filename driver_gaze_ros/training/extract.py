@@ -1,5 +1,6 @@
 """Filling the sample cache from a bag, through the same causal code as the live graph."""
 
+import logging
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -19,6 +20,8 @@ from driver_gaze_ros.training.samples import Sample
 if TYPE_CHECKING:
     from driver_gaze_ros.training.bags import BagSource
 
+logger = logging.getLogger(__name__)
+
 _load_map = lru_cache(maxsize=1)(load_map)
 
 
@@ -37,7 +40,10 @@ def extract(
     def samples() -> Iterator[Sample]:
         for state in islice(frame_states(drive, preprocessor), 0, None, source.every):
             density = truth.map_at(truth.index_at(state.frame.stamp_s))
-            if density is not None:
+            # Where the camera shows no road, the predictor does not use the network either.
+            if density is not None and not state.blind:
                 yield state.sample() | {"truth": density}
 
     write_samples(samples(), folder, bag.notes | {"name": bag.name, "truth": truth.source})
+    for warning in drive.warnings:
+        logger.warning("%s: %s", bag.name, warning)

@@ -119,3 +119,7 @@ def test_a_users_map_is_not_replaced_by_a_synthetic_one(tmp_path, town):
     (tmp_path / "01.osm").write_text('<osm version="0.6" generator="JOSM"/>')
     with pytest.raises(OutputError, match="in the way"):
         check_synthetic_output(tmp_path / "01", force=True)
+
+
+def test_one_file_of_a_bag_keeps_the_bags_notes(town):
+    assert Bag(next(town.bag.glob("*.mcap"))).notes == Bag(town.bag).notes != {}

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from driver_gaze_ros.core.camera import Camera
+from driver_gaze_ros.core.camera import Camera, cell_angles
 from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
 from driver_gaze_ros.drives.video import Video
-from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.inference.camera_health import CameraHealth, CameraStatus, blind_density
 from driver_gaze_ros.networks.catalog import find_model
 from driver_gaze_ros.networks.checkpoint import load_checkpoint

@@ -107,6 +107,7 @@ def test_faulty_camera_stamps_keep_the_lapse_and_warn(tmp_path, capsys, clean, f
         assert number(pattern, text) == pytest.approx(number(pattern, clean[0]), abs=0.5)
     assert number("covered # m", text) == pytest.approx(number("covered # m", clean[0]), abs=20)
     assert warning in text
+    assert number(r"\(# of 300", text) <= 300
     assert warning in capsys.readouterr().err
 
     result = evaluation(bag)

@@ -15,7 +15,11 @@ from driver_gaze_ros.core import files
 from driver_gaze_ros.core.context import PatchStyle
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.files import share_dir
+from driver_gaze_ros.core.frame import Frame
+from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.bag_writer import write_bag
+from driver_gaze_ros.drives.drive import Drive, interleave
 from driver_gaze_ros.drives.playback import frame_states
 from driver_gaze_ros.drives.runs import run_range
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive, write_synthetic
@@ -50,9 +54,9 @@ def source(folder, **keys):
 def test_cached_samples_are_those_that_serving_builds(drives, tmp_path):
     samples = source(drives, every=1, cache=str(tmp_path)).split(EVERYTHING).training
     preprocessor = Preprocessor(EVERYTHING, road_map=load_map(drives / "01.osm"))
-    served = [state.sample() for state in frame_states(Bag(drives / "01").drive(), preprocessor)]
-    assert len(samples) == len(served) == 120
-    for index, sample in enumerate(served):
+    live = [state.sample() for state in frame_states(Bag(drives / "01").drive(), preprocessor)]
+    assert len(samples) == len(live) == 120
+    for index, sample in enumerate(live):
         cached = samples[index, None]
         assert cached.pop("truth").sum() == pytest.approx(1)
         assert all(np.array_equal(cached[name], sample[name]) for name in sample)
@@ -90,7 +94,7 @@ def test_a_changed_map_is_not_served_from_the_cache(drives, tmp_path):
 
 @pytest.mark.parametrize("settled_s", [-1, 60])  # whether or not the first digest is remembered
 def test_an_edit_at_the_end_of_a_large_file_changes_its_key(tmp_path, monkeypatch, settled_s):
-    monkeypatch.setattr(files, "_SETTLED_S", settled_s)
+    monkeypatch.setattr(files, "_CTIME_RESOLUTION_S", settled_s)
     path = tmp_path / "drive.mcap"
     path.write_bytes(bytes(17 << 20))
     before, written = files.fingerprint(path), path.stat()
@@ -106,6 +110,18 @@ def test_the_cache_is_keyed_by_all_the_code_that_shapes_a_sample():
     # The tracker is imported inside a function, and the others only by way of other modules.
     assert names >= {"header.py", "context.py", "timing.py", "images.py", "tracker.py"}
     assert "train.py" not in names
+
+
+def test_black_and_late_frames_are_left_out_and_reported(tmp_path, caplog):
+    synthetic = SyntheticDrive(1, duration_s=2, size=(160, 90), rate_hz=5)
+    frames = [Frame(stamp_s, synthetic.render(n)) for n, stamp_s in enumerate(synthetic.stamps_s)]
+    frames[2].pixels[:] = frames[3].pixels[:] = 0
+    frames.insert(6, frames[5])
+    gaze = (Gaze(stamp_s, 80, 45) for stamp_s in synthetic.stamps_s)
+    write_bag(Drive(interleave(frames, gaze)), tmp_path / "01")
+    assert len(source(tmp_path, every=1, map="").split(Inputs((32, 32))).training) == 8
+    assert "01: blank (2 of 11 frames)" in caplog.text
+    assert "01: out_of_order (1 of 11 frames skipped)" in caplog.text
 
 
 def test_too_few_bags_for_the_folds_are_refused_before_any_work(drives, tmp_path):

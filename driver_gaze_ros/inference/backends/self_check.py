@@ -5,9 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera
+from driver_gaze_ros.core.camera import DEFAULT_FOV_DEG, Camera, cell_angles
 from driver_gaze_ros.inference.backends.backend import Backend, Outputs, Sample
-from driver_gaze_ros.inference.bearings import cell_angles
 from driver_gaze_ros.networks.header import Inputs
 
 # The largest total variation distance from eager's density.
