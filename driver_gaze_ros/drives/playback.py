@@ -63,7 +63,7 @@ class Playback:
         for ready, prediction in self._in_blocks(self._predictions()):
             state, monitor_state = ready.state, self._judge(ready, prediction)
             faults = (prediction or state).faults + (monitor_state.faults if monitor_state else ())
-            for fault in faults:
+            for fault in dict.fromkeys(faults):  # the predictor and the monitor may raise the same
                 self.fault_counts[fault] += 1
             yield PlayedFrame(ready.number, state, prediction, monitor_state)
 
