@@ -10,6 +10,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 
 from driver_gaze_ros.nodes.runtime import temporary_node
 
@@ -52,6 +54,16 @@ class Graph:
 
     def value(self, name, key):
         return (status := self.status(name)) and {v.key: v.value for v in status.values}.get(key)
+
+    def refusal(self, node, **values):
+        """Set a node's parameters, and return its reasons for refusing any."""
+        client = self.node.create_client(SetParameters, f"{node}/set_parameters")
+        self.until(client.service_is_ready)
+        parameters = [Parameter(k, value=v).to_parameter_msg() for k, v in values.items()]
+        future = client.call_async(SetParameters.Request(parameters=parameters))
+        self.until(future.done)
+        self.node.destroy_client(client)
+        return "".join(result.reason for result in future.result().results)
 
     def children(self):
         """Module name to process id."""

@@ -35,6 +35,9 @@ def test_a_replay_loops_at_a_rate_with_a_clock(launcher, town):
         graph.listen({SALIENCY: Image, "/clock": Clock})
         graph.until(lambda: np.any(np.diff([stamp_of(m) for m in graph.received[SALIENCY]]) < -4))
         children = graph.children()
+        assert not graph.refusal("/monitor_node", threshold=0.3)
+        assert not graph.refusal("/player_node", rate=6, loop=False)
+        assert graph.until_it_ends() == 0
     assert set(children) == set(NODE_SETTINGS)
     assert not any(map(is_running, children.values()))
     seconds = {

@@ -13,8 +13,6 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from live import is_running, launched
 from nav_msgs.msg import Odometry
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image, NavSatFix, PointCloud2
 from std_msgs.msg import Header
@@ -100,17 +98,7 @@ def test_the_subscription_is_as_reliable_as_the_publisher(graph, camera, qos, re
 
 
 def test_parameters_change_while_the_graph_runs(graph, camera):
-    send = camera()
-
-    def refusal(node, **values):
-        client = graph.node.create_client(SetParameters, f"{node}/set_parameters")
-        graph.until(client.service_is_ready)
-        parameters = [Parameter(k, value=v).to_parameter_msg() for k, v in values.items()]
-        future = client.call_async(SetParameters.Request(parameters=parameters))
-        graph.until(future.done, send)
-        graph.node.destroy_client(client)
-        return "".join(result.reason for result in future.result().results)
-
+    send, refusal = camera(), graph.refusal
     assert "from 10 to 170" in refusal(GAZE, fov_deg=500.0)
     assert "right or left" in refusal(GAZE, traffic_side="middle")
     assert "read-only" in refusal(GAZE, model="mean_prior")
