@@ -130,7 +130,8 @@ def accuracy(truths, seeds=SEEDS):
     columns = "course, mean", "course, 95 %", "speed, mean", "within 95 %", "error / deviation"
     table = Table("fixes", "signals", *columns, title="Errors in degrees and m/s")
     for label, receiver in RECEIVERS.items():
-        for signals, names in SIGNALS.items():
+        for signals in SIGNALS if label == "0.3 m" else ("none", "both"):
+            names = SIGNALS[signals]
             runs = [errors(t, receiver, names, seed)[t.scored] for t in truths for seed in seeds]
             rows = np.concatenate(runs)
             _, course, speed = rows[:, :3].T
@@ -159,13 +160,13 @@ def outages(truths, seeds=SEEDS):
                 ends += rows[:-2][out[1:-1] & ~out[2:], 0].tolist()
         rows = np.concatenate(during)
         position, course = rows[:, :2].T
-        figures = np.median(ends), np.max(ends), np.percentile(course, 95)  # NaN if any is
+        figures = np.median(ends), np.max(ends), np.percentile(course, 95)
         table.add_row(
             signals,
             "yes" if on_map else "no",
             str(len(ends)),
             f"{np.isfinite(position).mean():.2f}",
-            *(f"{figure:.1f}" for figure in figures),
+            *(f"{figure:.1f}" if np.isfinite(figure) else "" for figure in figures),
             *honesty(rows),
         )
     return table
@@ -196,4 +197,4 @@ if __name__ == "__main__":
         sys.exit("Set DRIVER_GAZE_DATA to the folder of real recordings.")
     loops = kitti(Path(os.environ["DRIVER_GAZE_DATA"]))
     for measure in (accuracy, outages, costs):
-        Console(width=120).print(measure([loops]))
+        Console(width=140).print(measure([loops]))

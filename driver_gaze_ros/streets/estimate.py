@@ -225,7 +225,8 @@ class Estimator:
                 reckoning = reckoning and reckoning.with_velocity(velocity)
             elif reckoning:
                 reckoning = reckoning.with_speed(math.copysign(abs(velocity), sample.velocity.real))
-                if overdue:  # so that the next fix finds both filters at the same place
+                if overdue and _knows_the_way(reckoning, old.placement):
+                    # This keeps the estimate fresh, and both filters at one place for the next fix.
                     motion, heading = reckoning.as_motion(), reckoning.as_heading()
         new = old._replace(motion=motion, heading=heading, signals=signals, reckoning=reckoning)
         if not overdue or motion is old.motion:
@@ -347,7 +348,8 @@ def _corrected_reckoning(old: Estimate, new: Estimate, fix: _Measured) -> Reckon
     if not is_hop and abs(innovation) > HOP_M + HOP_SIGMAS * spread_m:
         return None
     reckoning = reckoning.with_fix(fix.position, age_s, fix.sigma_m, innovation if is_hop else 0j)
-    if new.heading.rest is not None and not signals.velocity.is_in_use(fix.stamp_s):
+    has_stopped = new.heading.rest is not None and new.heading.rested_s >= CONFIRM_S
+    if has_stopped and not signals.velocity.is_in_use(fix.stamp_s):
         return reckoning.with_speed(0.0)
     return reckoning
 
@@ -368,6 +370,17 @@ def _started_reckoning(estimate: Estimate) -> Reckoning | None:
     else:
         return None
     return Reckoning.start(motion, reversing).with_yaw_rate_from(signals.yaw_rate_topic(stamp_s))
+
+
+def _knows_the_way(reckoning: Reckoning, placement: Placement | None) -> bool:
+    """Without a yaw rate, only a road does, and only up to its next junction."""
+    if reckoning.yaw_rate_topic:
+        return True
+    if placement is None or placement.route is None:
+        return False
+    junctions_m = placement.route.junctions[:, 0] - placement.along_m
+    reach_m = abs(reckoning.position - placement.belief.position) + SMOOTHING_M
+    return not ((junctions_m >= 0) & (junctions_m < reach_m)).any()
 
 
 def _guided_by_road(estimate: Estimate) -> Estimate:

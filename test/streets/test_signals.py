@@ -265,6 +265,16 @@ def test_a_long_curved_tunnel_is_followed_on_the_map(signals):
     assert world.fault_names() == ["dead_reckoning"]
 
 
+def test_a_speed_alone_carries_the_pose_only_to_the_next_junction():
+    states, world = (
+        steer((40, 10, 0), yaw_rad=0.0),
+        World(road(-50, 300, 600), road(300, 300 + 99j)),
+    )
+    run = Run(states, wheels, outage(10), world)
+    assert run.errors(5, 28)[0] < 5
+    assert not any(run.contexts[340:])
+
+
 def test_a_yaw_rate_alone_carries_no_position(town):
     assert Run(town, gyro, outage(40)).contexts[440] is None
 
