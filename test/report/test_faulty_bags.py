@@ -68,8 +68,8 @@ def report_text(bag, **options):
     return " ".join(unescape(re.sub("<[^>]*>", " ", html)).split())
 
 
-def evaluation(bag, **options):
-    evaluate([bag], json_path=bag.with_suffix(".json"), **FAST | options)
+def evaluation(bag, model="mean_prior", **options):
+    evaluate([bag], model=[model], json_path=bag.with_suffix(".json"), backend="eager", **options)
     return json.loads(bag.with_suffix(".json").read_text())
 
 
