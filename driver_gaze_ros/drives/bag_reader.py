@@ -20,6 +20,7 @@ from rosbags.typesys.store import Typestore
 from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo, LabelledFrame
+from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.core.limits import MAX_RECORD_BYTES, check_image_size
 from driver_gaze_ros.drives.drive import (
     ClassMap,
@@ -41,8 +42,9 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the bags that we write
 NOTE_PREFIX = "driver_gaze_ros."
-_LITTLE_ENDIAN_CDR = b"\0\1"
 _STAMP = struct.Struct("<4xiI")  # with which a message that has a header begins
+_HEADER = struct.Struct("<4xiII")  # the same, and the length of its frame's name
+_POINT = struct.Struct("<3d")
 _MALFORMED = SerdeError, zstandard.ZstdError, AssertionError, IndexError, ValueError, struct.error
 # The fields of vision_msgs 4, as in Humble and later, so that reading a bag needs no such package.
 _VISION_MSGS = {
@@ -234,6 +236,9 @@ class Bag:
                     for info in read_info(stored):
                         yield arrival_s, info
                     continue
+                if role == "gaze" and (gaze := _unpack_gaze(stored)):
+                    yield arrival_s, gaze
+                    continue
                 message = _deserialise(stored)
                 stamp_s = sensors.stamp_of(message)
                 if role in SIGNAL_ROLES:  # they must be on the fixes' clock
@@ -272,8 +277,7 @@ class _CameraInfoReader:
         self._cameras: list[Reading] = []
 
     def __call__(self, stored: Message) -> list[Reading]:
-        is_plain = not stored.topic.is_ros1 and stored.data.startswith(_LITTLE_ENDIAN_CDR)
-        unstamped = stored.data[_STAMP.size :] if is_plain else None
+        unstamped = stored.data[_STAMP.size :] if _is_plain_cdr(stored) else None
         if unstamped and unstamped == self._unstamped:
             seconds, nanoseconds = _STAMP.unpack_from(stored.data)
             stamp_s = seconds + nanoseconds * 1e-9
@@ -293,6 +297,24 @@ def _metadata_of_part(file: Path) -> dict[str, Any]:
     metadata = read_metadata(file.parent)
     parts = (Path(str(name)).name for name in metadata.get("relative_file_paths") or ())
     return metadata if file.name in parts else {}
+
+
+def _unpack_gaze(stored: Message) -> Gaze | None:
+    """The commonest message, without the general reader. None unless it is plain and whole."""
+    data = stored.data
+    if len(data) < _HEADER.size or not _is_plain_cdr(stored):
+        return None
+    seconds, nanoseconds, name_bytes = _HEADER.unpack_from(data)
+    start = _HEADER.size + name_bytes
+    start += (4 - start) % 8  # doubles are aligned, counting from after the first four bytes
+    if len(data) != start + _POINT.size:
+        return None
+    return sensors.point_to_gaze(seconds + nanoseconds * 1e-9, *_POINT.unpack_from(data, start))
+
+
+def _is_plain_cdr(stored: Message) -> bool:
+    """Little-endian, and neither compressed nor from ROS 1."""
+    return not stored.topic.is_ros1 and stored.data.startswith(b"\0\1")
 
 
 def _notes(path: Path, metadata: Mapping[str, Any]) -> dict[str, str]:

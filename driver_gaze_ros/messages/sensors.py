@@ -102,9 +102,11 @@ class ImuReader:
 
 def to_gaze(message: Any, stamp_s: float) -> Gaze:
     """From a PointStamped: x and y are pixels, and z is a `GazeCode`."""
-    point = message.point
-    code = round(point.z) if 0 <= point.z <= GazeCode.LOST else GazeCode.LOST
-    return Gaze(stamp_s, point.x, point.y, code)
+    return point_to_gaze(stamp_s, message.point.x, message.point.y, message.point.z)
+
+
+def point_to_gaze(stamp_s: float, x: float, y: float, z: float) -> Gaze:
+    return Gaze(stamp_s, x, y, round(z) if 0 <= z <= GazeCode.LOST else GazeCode.LOST)
 
 
 def to_detections(message: Any, stamp_s: float) -> DetectionArray:

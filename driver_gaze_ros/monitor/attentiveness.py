@@ -74,7 +74,7 @@ class PredictedPeaks:
         return inside and bool(self._dense[int(row), int(column)])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Glance:
     """Gaze on the scene, with the tracker's offset taken out."""
 

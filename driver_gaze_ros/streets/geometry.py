@@ -56,10 +56,10 @@ class Polyline:
 
     def chord(self, from_m: float, to_m: float) -> complex:
         """The vector from the point at one distance to the point at another."""
-        return self._point_at(to_m) - self._point_at(from_m)
+        return self.point_at(to_m) - self.point_at(from_m)
 
-    def _point_at(self, along_m: float) -> complex:
-        """As `at`. The matcher asks for many single points, for which NumPy is the slower."""
+    def point_at(self, along_m: float) -> complex:
+        """As `at`. For a single point, NumPy is the slower."""
         distances_m, points = self._as_lists
         after = bisect_right(distances_m, along_m)
         if after == 0:

@@ -68,7 +68,7 @@ def pose_at(estimate: Estimate, stamp_s: float) -> Pose:
         return filtered
     along_m = _along_m(placement, placement.route, filtered)
     span_m = along_m - SMOOTHING_M, along_m, along_m + SMOOTHING_M
-    behind, here, ahead = placement.route.line.at(span_m).tolist()
+    behind, here, ahead = map(placement.route.line.point_at, span_m)
     disagreement_rad = wrap_rad(cmath.phase(ahead - behind) - filtered.yaw_rad)
     road_rate_radps = filtered.speed_mps * turn_rad(here - behind, ahead - here) / SMOOTHING_M
 

@@ -5,11 +5,20 @@ import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from driver_gaze_ros.core.context import BodyVelocity, Context, Fix, PatchStyle, Signal, YawRate
+from driver_gaze_ros.core.context import (
+    BodyVelocity,
+    Context,
+    Fix,
+    Floats,
+    PatchStyle,
+    Signal,
+    YawRate,
+)
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.timing import STUCK_AFTER, StampOrder, Step
 from driver_gaze_ros.streets.estimate import (
@@ -17,10 +26,10 @@ from driver_gaze_ros.streets.estimate import (
     Estimate,
     Estimator,
 )
-from driver_gaze_ros.streets.geometry import Points, wrap_rad
+from driver_gaze_ros.streets.geometry import Points, Projection, wrap_rad
 from driver_gaze_ros.streets.gnss import TOP_SPEED_MPS, CheckedFix, FixChecker, is_usable
 from driver_gaze_ros.streets.patches import PatchPainter
-from driver_gaze_ros.streets.pose import covariance_at, pose_at, position_at
+from driver_gaze_ros.streets.pose import Pose, covariance_at, pose_at, position_at
 from driver_gaze_ros.streets.road_map import RoadMap
 from driver_gaze_ros.streets.signals import IMU, VELOCITY, Averager, Sample
 
@@ -111,6 +120,36 @@ def _order(measurement: CheckedFix | Sample) -> tuple[float, int]:
     return measurement.stamp_s, int(measurement.topic == IMU)
 
 
+class _LazyContext(Context):
+    """Works out its costly fields when they are read: of most frames, only the motion is."""
+
+    _pose: Pose
+    _projection: Projection
+
+    def __init__(self, pose: Pose, projection: Projection, **fields: object) -> None:
+        vars(self).update(fields, _pose=pose, _projection=projection)
+
+    @cached_property
+    def lat(self) -> float:  # type: ignore[override]
+        return self._degrees[0]
+
+    @cached_property
+    def lon(self) -> float:  # type: ignore[override]
+        return self._degrees[1]
+
+    @cached_property
+    def road_ahead(self) -> Floats:  # type: ignore[override]
+        return self._pose.road_ahead()
+
+    @cached_property
+    def junctions(self) -> Floats:  # type: ignore[override]
+        return self._pose.junctions()
+
+    @cached_property
+    def _degrees(self) -> tuple[float, float]:
+        return self._projection.to_degrees(self.east_m, self.north_m)
+
+
 class Tracker:
     """Follows one vehicle.
 
@@ -128,6 +167,7 @@ class Tracker:
         self._last_fix_s = -math.inf
         self._steps_back_s: deque[float] = deque(maxlen=ERRATIC_STEPS)  # when each happened
         self._fix_unusable = False
+        self._faults: list[Fault] | None = None  # until the next measurement
         self._start_drive()
 
     def _start_drive(self) -> None:
@@ -139,6 +179,7 @@ class Tracker:
 
     def add_fix(self, fix: Fix) -> bool:
         """False if it is dropped: it has no usable position, or its stamp is repeated or late."""
+        self._faults = None
         self._fix_unusable = not is_usable(fix)
         if self._fix_unusable:
             return False
@@ -156,6 +197,7 @@ class Tracker:
 
     def add_signal(self, signal: Signal) -> None:
         """It is ignored before the first fix, and until the fixes have confirmed its topic."""
+        self._faults = None
         if not self._history:
             return
         sample = _to_sample(signal)
@@ -178,24 +220,21 @@ class Tracker:
         if estimate is None:
             return None
         pose = pose_at(estimate, stamp_s)
-        lat, lon = estimate.projection.to_degrees(pose.position.real, pose.position.imag)
         patch = route_patch = None
         if patches:
             patch = self._painter.roads(pose.position, pose.yaw_rad)
             route_patch = self._painter.dots(
                 self._recent_positions(stamp_s), pose.position, pose.yaw_rad
             )
-        return Context(
+        return _LazyContext(
+            pose,
+            estimate.projection,
             stamp_s=stamp_s,
-            lat=lat,
-            lon=lon,
             east_m=pose.position.real,
             north_m=pose.position.imag,
             yaw_rad=wrap_rad(pose.yaw_rad - cmath.phase(estimate.true_east)),
             speed_mps=pose.speed_mps / abs(estimate.true_east),
             yaw_rate_radps=pose.yaw_rate_radps,
-            road_ahead=pose.road_ahead(),
-            junctions=pose.junctions(),
             patch=patch,
             route_patch=route_patch,
             covariance=covariance_at(estimate, stamp_s, pose) if covariance else None,
@@ -203,6 +242,11 @@ class Tracker:
 
     def faults(self) -> list[Fault]:
         """What is wrong as of the latest measurement."""
+        if self._faults is None:
+            self._faults = self._find_faults()
+        return self._faults.copy()
+
+    def _find_faults(self) -> list[Fault]:
         erratic = self._stamps_are_erratic()
         latest = self._history[-1].estimate if self._history else None
         present = {
