@@ -103,7 +103,9 @@ def legend(document: Json) -> str:
     units = f"{document['protocol']['unit']}s"
     starred = " (*)" if has_subsets(document) else ""
     lead = (
-        "one's lead over another" if "models" in document else "the model's lead over the mean map"
+        "one model's lead over another"
+        if "models" in document
+        else "the model's lead over the mean map"
     )
     return (
         f"Gain is {lead} on the same frames: above zero is better. "
@@ -290,4 +292,4 @@ def _interval_cell(summary: Json, row: str, metric: str) -> Text:
 def _number(value: float, row: str, metric: str) -> str:
     sign = "+" if row == "gain" else ""
     decimals = 2 if metric.startswith("nss") else 3
-    return f"{value:{sign}.{decimals}f}"
+    return f"{round(value, decimals) + 0.0:{sign}.{decimals}f}"  # never -0.000

@@ -9,9 +9,10 @@ import pytest
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.gaze import Gaze
-from driver_gaze_ros.drives.bag_reader import Bag
+from driver_gaze_ros.drives.bag_reader import Bag, _unpack_gaze, typestore
 from driver_gaze_ros.drives.bag_writer import write_bag
 from driver_gaze_ros.drives.drive import Drive, interleave
+from driver_gaze_ros.drives.storage.common import Message, Topic
 from driver_gaze_ros.drives.truth import read_truth
 
 SIZE = 320, 240
@@ -83,3 +84,15 @@ def test_a_bag_without_gaze_says_what_it_lacks(tmp_path):
 def test_reading_truth_needs_no_torch():
     check = "import sys, driver_gaze_ros.drives.truth; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("frame_id", ["", "eye", "eyes", "camera_link", "driver_camera"])
+def test_gaze_is_read_whatever_the_length_of_its_frames_name(frame_id):
+    types, name = typestore().types, "geometry_msgs/msg/PointStamped"
+    header = types["std_msgs/msg/Header"](
+        types["builtin_interfaces/msg/Time"](7, 5 * 10**8), frame_id
+    )
+    message = types[name](header, types["geometry_msgs/msg/Point"](1.5, 2.5, 1.0))
+    stored = Message(Topic("/gaze", name), 0, bytes(typestore().serialize_cdr(message, name)))
+    assert _unpack_gaze(stored) == Gaze(7.5, 1.5, 2.5, 1)
+    assert _unpack_gaze(stored._replace(data=stored.data[:-1])) is None
