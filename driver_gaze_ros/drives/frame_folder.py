@@ -114,7 +114,7 @@ def read_bgr(path: Path) -> Pixels:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images directly in a folder, in the order in which they are played."""
+    """The images directly in a folder."""
     return [path for path in _visible(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 

@@ -24,6 +24,7 @@ from driver_gaze_ros.drives.drive import UNDATED_START_S, Drive, interleave, is_
 from driver_gaze_ros.drives.frame_folder import (
     DEFAULT_VIEWER,
     Still,
+    in_number_order,
     list_images,
     read_bgr,
     read_frame_folder,
@@ -299,8 +300,8 @@ def _open_folders(
     saved: list[dict[str, SavedMaps]] = [{} for _ in predictions]
     for (folder, parent), stills in groups.items():
         prefix = f"{folder}/" if len(folders) > 1 else ""
-        images = list_images(parent)
         by_path = {still.path: still for still in stills}
+        images = in_number_order(list({*list_images(parent), *by_path}))
         labelled = {index: by_path[path] for index, path in enumerate(images) if path in by_path}
         clip_name = stills[0].clip
         if clip_name:
