@@ -10,14 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from driver_gaze_ros.core.context import Floats
-from driver_gaze_ros.core.frame import Frame
+from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.evaluation import tables
 from driver_gaze_ros.evaluation.bootstrap import FEW_RUNS
 from driver_gaze_ros.evaluation.plan import BASELINES
 from driver_gaze_ros.evaluation.results import Json, Result
 from driver_gaze_ros.evaluation.score_table import METRICS
-from driver_gaze_ros.inference.drawing import heat_image, overlay_image
+from driver_gaze_ros.inference.drawing import heat_image
 from driver_gaze_ros.report.html import data_url, render
 
 _BLUE, _ORANGE, _GREY, _INK = "#1f5fbf", "#d9730d", "#98a2ad", "#1c2530"
@@ -71,11 +70,8 @@ def _strip(result: Result) -> list[Json]:
     rows = []
     for step in range(count):
         name, (number, rgb, maps) = examples[(2 * step + 1) * len(examples) // (2 * count)]
-        if rgb is None:
-            image, tiles = None, [heat_image(each, _TILE_SIZE) for each in maps]
-        else:
-            image = _as_jpeg(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
-            tiles = [overlay_image(Frame(0.0, rgb), each, np.empty((0, 3))) for each in maps]
+        image = None if rgb is None else _as_jpeg(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+        tiles = [_tile(density, rgb) for density in maps]
         frames = result.frames[name]
         scores = frames.scores[frames.numbers.searchsorted(number), : len(maps) - 1]
         rows.append(
@@ -83,14 +79,19 @@ def _strip(result: Result) -> list[Json]:
                 "run": name,
                 "frame": number,
                 "image": image,
-                "truth": _as_jpeg(tiles[0]),
-                "models": [
-                    (_as_jpeg(tile), cc)
-                    for tile, cc in zip(tiles[1:], scores[:, METRICS.index("cc")], strict=True)
-                ],
+                "truth": tiles[0],
+                "models": list(zip(tiles[1:], scores[:, METRICS.index("cc")], strict=True)),
             }
         )
     return rows
+
+
+def _tile(density: Floats, rgb: Pixels | None) -> str:
+    """A heat map, through which the image shows in faint grey."""
+    if rgb is None:
+        return _as_jpeg(heat_image(density, _TILE_SIZE))
+    grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2BGR)
+    return _as_jpeg(cv2.addWeighted(heat_image(density, rgb.shape[1::-1]), 0.75, grey, 0.3, 0))
 
 
 def _as_jpeg(bgr: np.ndarray) -> str:
