@@ -34,7 +34,8 @@ class _Track:
     def __init__(self, detected: DetectedObject, now_s: float) -> None:
         self.detected, self.born_s, self.is_present = detected, now_s, True
         self._centres: deque[tuple[float, complex]] = deque()
-        self._half_size = self.velocity = 0j  # per second
+        self._half_size = 0j
+        self.velocity = 0j  # per second
         self.looked_s: float | None = None  # the latest look
         self._fixation_s, self._is_watched = 0.0, False
         self.leave_path()
@@ -106,6 +107,9 @@ class _Track:
             if self.visit is not None and self.seen_after_s is None:
                 self.seen_after_s = max(time_s - FIXATION_S - self.entered_s, 0.0)
                 self.unseen_s, self.alarm_s = 0.0, None
+        is_in_path = self.visit is not None and self.is_present and self.detected.in_path
+        if is_in_path and self.seen_after_s is None:
+            self.unseen_s += max(min(step_s, time_s - self.entered_s), 0.0)
 
 
 class RoadUsers:
@@ -152,8 +156,9 @@ class RoadUsers:
         if not 0 <= step_s <= LONGEST_BLINK_S:
             step_s = 0.0
             for track in self._tracks.values():
-                if track.alarm_s is None:
+                if track.visit is not None and track.alarm_s is None:
                     track.unseen_s = 0.0
+                    track.eyes_lost |= time_s - track.entered_s > LONGEST_BLINK_S
         if readings:
             self._quick -= (readings[0] - self._quick) * math.expm1(-step_s / _QUICK_S)
             self._slow -= (readings[0] - self._slow) * math.expm1(-step_s / _SLOW_S)
@@ -165,13 +170,9 @@ class RoadUsers:
             across_deg_per_s = abs(track.velocity.real)
             passes = across_deg_per_s > max(_STILL_DEG_PER_S, 2 * gaze_deg_per_s)
             is_near = any(track.gap_deg(reading, time_s) <= MARGIN_DEG for reading in readings)
-            track.add_gaze(time_s, is_near and not passes, step_s)
-            if is_near and not passes:
-                is_watching |= track.is_person or track.detected.in_path
-            if track.visit is not None and track.seen_after_s is None:
-                # Only time in which the person is known to have been in the path.
-                known_s = min(step_s, time_s - track.entered_s)
-                track.unseen_s += max(known_s, 0.0) * (track.is_present and track.detected.in_path)
+            is_on_it = is_near and not passes
+            track.add_gaze(time_s, is_on_it, step_s)
+            is_watching |= is_on_it and (track.is_person or track.detected.in_path)
         return is_watching
 
     def reset_timers(self) -> None:
