@@ -42,7 +42,6 @@ _, lat, lon = numpy.loadtxt(sys.argv[2], delimiter=",", skiprows=1).T
 osmnx.distance.nearest_edges(graph, lon, lat)
 """
 _PATCH_DRIVE_S = 60
-_CROSSING_WITHIN_S = 60
 
 
 def camera_frames(
@@ -50,11 +49,15 @@ def camera_frames(
 ) -> list[Pixels]:
     """BGR, with sensor noise, so that they cost about as much to compress as a camera's.
 
-    They are the drive's first, or else from where the vehicle stands for someone `crossing`.
+    With `crossing`, they are from the demo's drive, while it stands for a pedestrian.
     """
-    drive, random = SyntheticDrive(seed, duration_s=_CROSSING_WITHIN_S), np.random.default_rng(seed)
-    stops_s = [start_s for start_s, _, is_crossed in drive.stops() if crossing and is_crossed]
-    first = int(drive.stamps_s[:-count].searchsorted(stops_s[0])) if stops_s else 0
+    if crossing:
+        drive = SyntheticDrive()
+        start_s, end_s, _ = next(stop for stop in drive.stops() if stop[2])
+        first = int(drive.stamps_s.searchsorted((start_s + end_s) / 2))
+    else:
+        drive, first = SyntheticDrive(seed, duration_s=count / RATE_HZ), 0
+    random = np.random.default_rng(seed)
     clean = (cv2.resize(drive.render(first + index)[..., ::-1], size) for index in range(count))
     return [cv2.add(bgr, random.integers(0, 6, bgr.shape, np.uint8)) for bgr in clean]  # type: ignore[misc]
 

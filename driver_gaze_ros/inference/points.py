@@ -120,7 +120,7 @@ def _peaks(
     heavy = np.flatnonzero(mass >= max(min_weight, 1e-9))
     cells = heavy[np.argsort(-mass[heavy], kind="stable")[:max_points]]
     if not len(cells):
-        cells = mass.argmax(keepdims=True)
+        cells = np.array([mass.argmax()])
     positions = [
         (_subpixel_peak(density[row], column), _subpixel_peak(density[:, column], row))
         for row, column in zip(*np.divmod(cells, columns), strict=True)

@@ -239,7 +239,7 @@ class Predictor:
                 context,
                 move_attention=maps is not None,
             )
-        points = np.empty((0, 4))
+        points: Floats = np.empty((0, 4))
         if self.finds_points:
             tracker = PointTracker() if state.standalone else self._points
             points = tracker.update(frame.stamp_s, outputs["density"], camera.size)

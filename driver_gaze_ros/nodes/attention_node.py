@@ -126,7 +126,8 @@ class AttentionNode(Node):
             if glimpses is None:
                 glimpses = NO_GLIMPSES
             self.publish_points(header, peaks, glimpses, camera)
-            self.pending = PendingOverlay(header, density, peaks, glimpses, objects)
+            overlay = PendingOverlay(header, density, peaks, glimpses, objects)
+            self.pending = overlay if self.images else None  # or it would be stale once they come
             self.publish_overlay()
             self.frames.expect_next_density()
         self.latency.add(arrival_s)

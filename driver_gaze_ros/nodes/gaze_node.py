@@ -88,6 +88,7 @@ class GazeNode(LifecycleNode):
             segmenter=settings.segmenter,
             external_detections=settings.external_detections,
         )
+        self.predictor.finds_points = False  # the attention node does, with its own parameters
         self.apply_settings()
         inputs = self.predictor.inputs
         self.to_frame = ImageReader(inputs.decode_size)
