@@ -111,7 +111,7 @@ class OnnxModel:
     def try_out(self) -> None:
         """Run on a synthetic image, since only values show logits or broken weights."""
         noise = np.random.default_rng(0).integers(256, size=(24, 24, 3), dtype=np.uint8)
-        image = cv2.resize(noise, self.size)
+        image = np.asarray(cv2.resize(noise, self.size), np.uint8)
         clip = np.stack([np.roll(image, step, 1) for step in range(self.clip_length)])
         if not self(clip[None]).any():
             raise self._misfit("gives only zeros for a test image")
@@ -134,7 +134,7 @@ class OnnxModel:
         values = np.maximum(values, 0)
         if (factor := max(values.shape) / MAX_GRID_SIDE) > 1:
             size = [math.ceil(side / factor - 1e-6) for side in values.shape[::-1]]
-            return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+            return cv2.resize(values, size, interpolation=cv2.INTER_AREA)  # type: ignore[return-value]
         return values
 
     def _arrange(self, array: np.ndarray) -> np.ndarray:
