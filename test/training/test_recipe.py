@@ -1,6 +1,7 @@
 import pytest
 
 from driver_gaze_ros.core.errors import SettingError
+from driver_gaze_ros.training.fit import fit
 from driver_gaze_ros.training.recipe import load_recipe
 
 
@@ -41,3 +42,12 @@ def test_yaml_springs_no_surprises(recipe_file, tmp_path):
         load_recipe(tmp_path / "twice.yaml")
     with pytest.raises(SettingError, match="no recipe at"):
         load_recipe(tmp_path / "absent.yaml")
+
+
+def test_the_authors_flow_cannot_be_mirrored(recipe_file):
+    settings = "model.settings={branches: [flow], original: true, width: 4}"
+    recipe = load_recipe(
+        recipe_file, ["model.architecture=multi_branch", settings, "fit.mirror=true"]
+    )
+    with pytest.raises(SettingError, match="cannot mirror this network's flow"):
+        fit(recipe)
