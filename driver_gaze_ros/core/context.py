@@ -38,12 +38,16 @@ class Fix:
 
 @dataclass(frozen=True)
 class Velocity:
-    """Velocity over the ground, as GNSS receivers give it."""
+    """Velocity over the ground, as GNSS receivers give it.
+
+    One that is `converted` comes from our own converters, so its frame and unit are not in doubt.
+    """
 
     stamp_s: float
     east_mps: float
     north_mps: float
     yaw_rate_radps: float | None = None
+    converted: bool = False
 
 
 @dataclass(frozen=True)

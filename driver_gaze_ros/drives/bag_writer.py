@@ -27,11 +27,11 @@ from driver_gaze_ros.drives.drive import (
     bag_files,
 )
 from driver_gaze_ros.drives.storage.files import read_metadata
+from driver_gaze_ros.messages.names import GPS_FRAME
 from driver_gaze_ros.messages.sensors import camera_fields, split_stamp
 from driver_gaze_ros.messages.topics import default_name
 
 CAMERA_FRAME = "driver_gaze_camera"
-GPS_FRAME = "driver_gaze_gps"
 BODY_FRAME = "base_link"
 JPEG_QUALITY = 90
 _ROSBAG2_VERSION: Final = 8  # Humble cannot parse the QoS profiles of version 9

@@ -25,4 +25,5 @@ SEEN_OBJECTS = "driver_gaze/seen_objects"
 DIAGNOSTICS = "/diagnostics"
 
 MAP_FRAME = "driver_gaze_map"  # east, north, up
+GPS_FRAME = "driver_gaze_gps"  # of the fixes and velocities in the bags that we write
 VEHICLE_FRAME = "driver_gaze_vehicle"  # forward, left, up

@@ -9,6 +9,7 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import BodyVelocity, Fix, Velocity, YawRate
 from driver_gaze_ros.core.gaze import Gaze, GazeCode
 from driver_gaze_ros.core.objects import Detection, DetectionArray
+from driver_gaze_ros.messages.names import GPS_FRAME
 
 _NO_FIX = -1  # only this status: some drivers leave the default, -2, on good fixes
 _COVARIANCE_UNKNOWN = 0
@@ -62,6 +63,8 @@ def to_velocity(message: Any, stamp_s: float) -> Velocity | BodyVelocity | None:
     variance = outer.covariance[_YAW_VARIANCE] if outer is not twist else 0.0
     if variance < 0 or variance >= _UNMEASURED_VARIANCE or not math.isfinite(yaw_rate_radps):
         yaw_rate_radps = None
+    if hasattr(message, "header") and message.header.frame_id == GPS_FRAME:
+        return Velocity(stamp_s, x_mps, y_mps, yaw_rate_radps, converted=True)
     kind = BodyVelocity if _is_in_body_frame(message, twist) else Velocity
     return kind(stamp_s, x_mps, y_mps, yaw_rate_radps)
 

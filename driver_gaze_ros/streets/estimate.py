@@ -229,7 +229,8 @@ class Estimator:
                     # This keeps the estimate fresh, and both filters at one place for the next fix.
                     motion, heading = reckoning.as_motion(), reckoning.as_heading()
         new = old._replace(motion=motion, heading=heading, signals=signals, reckoning=reckoning)
-        if not overdue or motion is old.motion:
+        is_provisional = old.placement is not None and old.placement.provisional
+        if motion is old.motion or not (overdue or is_provisional):
             return new
         placed = self._place(new)
         return placed if placed.placement is new.placement else _guided_by_road(placed)

@@ -45,6 +45,7 @@ class Sample(NamedTuple):
     velocity: complex | None
     yaw_rate_radps: float | None
     in_body_frame: bool = False  # as the message suggests
+    converted: bool = False  # as in `Velocity`
 
 
 class Averager:
@@ -158,12 +159,13 @@ class VelocityCheck(NamedTuple):
     def is_in_use(self, stamp_s: float) -> bool:
         return self.trust.confirmed and self.integral.is_live(stamp_s)
 
-    def add(self, stamp_s: float, velocity: complex, in_body_frame: bool) -> "VelocityCheck":
+    def add(self, sample: Sample, velocity: complex) -> "VelocityCheck":
+        is_known = sample.converted and self.as_east_north == Trust()
         return VelocityCheck(
-            self.integral.add(stamp_s, velocity),
-            self.in_body_frame if self.trust.confirmed else in_body_frame,
+            self.integral.add(sample.stamp_s, velocity),
+            self.in_body_frame if self.trust.confirmed else sample.in_body_frame,
             self.as_body,
-            self.as_east_north,
+            Trust(confirmed=True) if is_known else self.as_east_north,
             self.has_sign or velocity.real < -DRIFT_MPS,
         )
 
@@ -294,7 +296,7 @@ class Signals(NamedTuple):
         velocity, twist_yaw_rate, imu, leg_start = self
         stamp_s, yaw_rate_radps = sample.stamp_s, sample.yaw_rate_radps
         if sample.velocity is not None:
-            velocity = velocity.add(stamp_s, sample.velocity, sample.in_body_frame)
+            velocity = velocity.add(sample, sample.velocity)
         if yaw_rate_radps is not None and sample.topic == IMU:
             imu = imu.add(stamp_s, yaw_rate_radps)
         # A twist without a yaw rate has zeros in its place.

@@ -346,7 +346,7 @@ def _to_sample(signal: Signal) -> Sample:
         velocity = complex(signal.forward_mps, signal.left_mps)
         return Sample(signal.stamp_s, VELOCITY, velocity, yaw_rate_radps, in_body_frame=True)
     velocity = complex(signal.east_mps, signal.north_mps)
-    return Sample(signal.stamp_s, VELOCITY, velocity, yaw_rate_radps)
+    return Sample(signal.stamp_s, VELOCITY, velocity, yaw_rate_radps, converted=signal.converted)
 
 
 def _is_possible(sample: Sample) -> bool:

@@ -1,5 +1,6 @@
 """SCOUT+ through the real processes. The weights are random: the tests are of what reaches them."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -66,7 +67,7 @@ def test_the_map_node_draws_the_patch_that_the_checkpoint_asks_for(replay):
         fixes, velocities = replay.drive.fixes(), replay.drive.velocities()
         for message in replay.received[PATCH][::10]:
             while velocities and velocities[0].stamp_s <= stamp_of(message):
-                tracker.add_signal(velocities.pop(0))
+                tracker.add_signal(replace(velocities.pop(0), converted=True))
             while fixes and fixes[0].stamp_s <= stamp_of(message):
                 tracker.add_fix(fixes.pop(0))
             drawn = tracker.context(stamp_of(message), patches=True).patch

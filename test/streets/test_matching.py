@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streets.simulation import World, bend, degrees_apart, grid, ramp, road, travel
 
+from driver_gaze_ros.core.context import Velocity
 from driver_gaze_ros.drives.tracks import read_track
 from driver_gaze_ros.streets.load import load_map
 from driver_gaze_ros.streets.tracker import Tracker
@@ -40,6 +41,17 @@ def test_the_nearer_carriageway_is_not_taken_against_its_traffic(tag):
 def test_the_wrong_way_down_a_one_way_street_is_off_the_road():
     contexts = World(road(500, -500, oneway="yes")).drive(travel((10, 10)))
     assert not any(context.on_road for context in contexts[1:])
+
+
+@pytest.mark.parametrize("east_mps", [10, -10])
+def test_a_converted_bags_first_velocity_settles_which_way_is_ahead(east_mps):
+    world = World(road(-500, 500))
+    world.tracker.add_fix(world.fix(0.0, 0j))
+    world.tracker.add_signal(Velocity(0.1, east_mps, 0.0, converted=True))
+    context = world.tracker.context(0.1)
+    assert context.speed_mps == pytest.approx(10, abs=0.1)
+    assert np.cos(context.yaw_rad) == pytest.approx(east_mps / 10, abs=0.01)
+    assert context.road_ahead[-1] == pytest.approx((120, 0), abs=0.1)
 
 
 def test_drift_does_not_reach_a_parallel_road():
