@@ -21,6 +21,8 @@ NO_ID = -1
 _CANDIDATE_SCORE = 0.2
 _MAX_CANDIDATES = 40
 _MAX_IOU = 0.4
+# A person whose box starts below the first and ends below the second is a dashboard figurine.
+_CABIN_TOP, _CABIN_BOTTOM = 0.65, 0.95
 _HEIGHTS_M = np.array([1.7, 1.6])  # assumed, to tell a box's distance
 _PATH_HALF_WIDTHS_M = np.array([2.0, 1.0])
 _PATH_DISTANCES_M = np.arange(0, 40, 0.5)
@@ -29,7 +31,7 @@ _SHARE_MARGIN = 0.02  # of the frame's width
 
 # The least share of a certain person in the path, by their height as a fraction of the frame's.
 _PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.19, 0.3)
-_FALL_OFF_M = 0.7  # the deviation with which that share falls beyond the path
+_FALL_OFF_M = 0.5  # the deviation with which that share falls beyond the path
 _LEAST_SIGMA = 0.018  # of the attention on a person, as a fraction of the frame's width
 # A person fades in over these, so that attention does not flicker at a threshold.
 _FADE_SCORES = (0.22, 0.42)
@@ -83,7 +85,8 @@ def decode_detections(maps: Floats) -> Detections:
 
     duplicates = (box_iou(boxes, boxes) > _MAX_IOU) & (classes == classes.T)
     kept: list[int] = []
-    for index in np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1)):
+    in_cabin = (classes[:, 0] == PERSON) & (boxes[:, 1::2] > (_CABIN_TOP, _CABIN_BOTTOM)).all(1)
+    for index in np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1) & ~in_cabin):
         if not duplicates[index, kept].any():
             kept.append(int(index))
     return Detections(classes[kept, 0], heat[tuple(peaks[kept].T)], boxes[kept])
