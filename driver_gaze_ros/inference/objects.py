@@ -14,13 +14,15 @@ from driver_gaze_ros.core.camera import Camera
 from driver_gaze_ros.core.context import ROAD_AHEAD_STEP_M, Context, Floats
 from driver_gaze_ros.core.objects import CLASS_NAMES, PERSON, DetectedObject
 
-MIN_SCORES = np.array([0.35, 0.4])  # to be reported, by class
+MIN_SCORES = np.array([0.43, 0.38])  # to be reported, by class
 MIN_HEIGHT = 0.1  # as a fraction of the frame's
 NO_ID = -1
 
 _CANDIDATE_SCORE = 0.2
-_MAX_CANDIDATES = 40
-_MAX_IOU = 0.4
+_MAX_CANDIDATES = 80
+# By class. People in a crowd stand in neighbouring cells, so theirs are peaks only in a column.
+_PEAK_WINDOWS = (np.ones((3, 1), np.uint8), np.ones((3, 3), np.uint8))
+_MAX_IOUS = np.array([0.2, 0.4])
 # A person whose box starts below the first and ends below the second is a dashboard figurine.
 _CABIN_TOP, _CABIN_BOTTOM = 0.65, 0.95
 _HEIGHTS_M = np.array([1.7, 1.6])  # assumed, to tell a box's distance
@@ -30,7 +32,7 @@ _LEAST_TURNING_SPEED_MPS = 2.0
 _SHARE_MARGIN = 0.02  # of the frame's width
 
 # The least share of a certain person in the path, by their height as a fraction of the frame's.
-_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.19, 0.3)
+_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.17, 0.3)
 _FALL_OFF_M = 0.5  # the deviation with which that share falls beyond the path
 _LEAST_SIGMA = 0.018  # of the attention on a person, as a fraction of the frame's width
 # A person fades in over these, so that attention does not flicker at a threshold.
@@ -67,14 +69,14 @@ def decode_detections(maps: Floats) -> Detections:
     _, rows, columns = maps.shape
     maps = maps.reshape(len(CLASS_NAMES), -1, rows, columns)
     heat = 0.5 + 0.5 * np.tanh(maps[:, 0] / 2)  # a sigmoid that cannot overflow
-    highest_nearby = np.array([cv2.dilate(scores, np.ones((3, 3), np.uint8)) for scores in heat])
+    highest_nearby = np.array(list(map(cv2.dilate, heat, _PEAK_WINDOWS)))
     peaks = np.argwhere((heat >= _CANDIDATE_SCORE) & (heat == highest_nearby))
     peaks = peaks[np.argsort(-heat[tuple(peaks.T)])[:_MAX_CANDIDATES]]
 
-    # Each cell of a peak's 3×3 neighbourhood votes for the box, by its score.
+    # The cells above and below a peak vote with it for the box, by their scores.
     classes = peaks[:, :1]
-    ys = (peaks[:, 1:2] + np.repeat([-1, 0, 1], 3)).clip(0, rows - 1)
-    xs = (peaks[:, 2:] + np.tile([-1, 0, 1], 3)).clip(0, columns - 1)
+    ys = (peaks[:, 1:2] + [-1, 0, 1]).clip(0, rows - 1)
+    xs = peaks[:, 2:].repeat(3, 1)
     votes = maps[classes, 1:, ys, xs]
     votes[..., :2] += np.stack([xs, ys], -1) + 0.5
     weights = heat[classes, ys, xs][..., None] ** 3
@@ -83,7 +85,7 @@ def decode_detections(maps: Floats) -> Detections:
     corners = np.hstack([centres - halves, centres + halves])
     boxes = (corners / (columns, rows, columns, rows)).clip(0, 1)
 
-    duplicates = (box_iou(boxes, boxes) > _MAX_IOU) & (classes == classes.T)
+    duplicates = (box_iou(boxes, boxes) > _MAX_IOUS[classes]) & (classes == classes.T)
     kept: list[int] = []
     in_cabin = (classes[:, 0] == PERSON) & (boxes[:, 1::2] > (_CABIN_TOP, _CABIN_BOTTOM)).all(1)
     for index in np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1) & ~in_cabin):
