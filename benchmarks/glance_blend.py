@@ -28,7 +28,7 @@ from driver_gaze_ros.networks.glance.network import blend, fallback_prior
 from driver_gaze_ros.streets.load import load_map
 
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
-SHARPNESSES = (1.0, 1.25, 1.5, 2.0)
+SHARPNESSES = (1.0, 1.2, 1.5, 2.0)
 GRID = 96, 54
 
 

@@ -32,7 +32,7 @@ _LEAST_TURNING_SPEED_MPS = 2.0
 _SHARE_MARGIN = 0.02  # of the frame's width
 
 # The least share of a certain person in the path, by their height as a fraction of the frame's.
-_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.17, 0.3)
+_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.18, 0.3)
 _FALL_OFF_M = 0.5  # the deviation with which that share falls beyond the path
 _LEAST_SIGMA = 0.018  # of the attention on a person, as a fraction of the frame's width
 # A person fades in over these, so that attention does not flicker at a threshold.

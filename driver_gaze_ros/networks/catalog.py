@@ -33,8 +33,8 @@ _DINOV2: dict[str, Any] = {
 # give the reasons.
 _SCENE_EXPERTS = {"glance": "glance_student", "glance_large": "glance_large_heads"}
 BLENDS = {
-    "glance": {"alpha": 0.5, "sharpness": 1.0},
-    "glance_large": {"alpha": 0.5, "sharpness": 1.0},
+    "glance": {"alpha": 0.5, "sharpness": 1.2},
+    "glance_large": {"alpha": 0.5, "sharpness": 1.2},
 }
 
 
