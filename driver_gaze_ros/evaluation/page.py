@@ -36,7 +36,7 @@ _STYLE: Any = {
 }
 _WIDTH_IN = 10.5
 _MARKERS = {"gaussian": (_GREY, "x"), "mean_map": (_ORANGE, "s"), "model": (_BLUE, "o")}
-_MAX_LABELLED_RUNS = 12
+_MAX_LABELLED_RUNS = 8
 _MAX_LISTED_RUNS = 500
 _STRIP_FRAMES = 6
 _TILE_SIZE = 320, 180

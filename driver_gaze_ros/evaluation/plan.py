@@ -232,7 +232,7 @@ def make_plan(
         has_images = all("image" in bag.topics for bag in bags.values())
         saved = [_maps_of_bags(folder, bags) for folder in predictions]
 
-    labels = _distinct([_short_name(Path(each)) for each in (*models, *predictions)])
+    labels = _distinct([_short_name(path) for path in (*map(Path, models), *predictions)])
     return Plan(
         runs,
         unit,

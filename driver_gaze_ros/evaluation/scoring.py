@@ -110,7 +110,8 @@ class Scorer:
             decoded=self._examples.get(name, ()),
         )
         drive = replace(drive, events=collector.watch(drive.events))
-        playbacks = self._play(drive, map_path and self._load_map(map_path), monitored=True)
+        road_map = self._load_map(map_path) if map_path else None
+        playbacks = self._play(drive, road_map, monitored=True)
 
         grid = self._protocol.grid
         states: dict[int, list[MonitorState | None]] = {}
