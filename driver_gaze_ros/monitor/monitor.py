@@ -101,8 +101,8 @@ class Monitor:
             self._units = GazeUnitsCheck()
         self._prediction = PredictedPeaks(density, camera) if 0 < density.sum() < math.inf else None
         self._road_users.track(now_s, objects, camera)
-        if self._prediction:  # a person in the path has an alarm of their own
-            on_person = self._road_users.is_on_person_in_path
+        if self._prediction:  # people have an alarm of their own
+            on_person = self._road_users.is_on_person
             peaks = [
                 peak for peak in self._prediction.peaks if not on_person(peak.direction, now_s)
             ]

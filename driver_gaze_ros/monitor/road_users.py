@@ -180,9 +180,9 @@ class RoadUsers:
         for track in self._tracks.values():
             track.unseen_s, track.alarm_s = 0.0, None
 
-    def is_on_person_in_path(self, direction: complex, now_s: float) -> bool:
-        in_path = (track for track in self._tracks.values() if track.visit is not None)
-        return any(track.gap_deg(direction, now_s) <= MARGIN_DEG for track in in_path)
+    def is_on_person(self, direction: complex, now_s: float) -> bool:
+        people = (track for track in self._tracks.values() if track.is_person)
+        return any(track.gap_deg(direction, now_s) <= MARGIN_DEG for track in people)
 
     def alarms(self, stamp_s: float) -> list[Alarm]:
         for track in self._tracks.values():

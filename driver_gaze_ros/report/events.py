@@ -123,7 +123,7 @@ class PeopleLog:
         self._people: list[PersonInPath] = []
         self._active: dict[int, PersonInPath] = {}
         self._in_path: set[int] = set()  # at the frame before
-        self._pictured: dict[int, Outcome] = {}  # what each active one's snapshot shows
+        self._shown_seen: set[int] = set()  # whose snapshot is of the first look
         self._with_snapshot: list[PersonInPath] = []
 
     def add(
@@ -150,11 +150,11 @@ class PeopleLog:
                 person.outcome = Outcome.SEEN
             elif user.eyes_lost:
                 person.outcome = Outcome.UNKNOWN
-            is_telling = person.outcome in (Outcome.MISSED, Outcome.SEEN)
-            is_due = not person.snapshot or (is_telling and self._pictured[visit] != person.outcome)
-            if snapshot and user.is_present and is_due:
+            is_first_look = person.outcome is Outcome.SEEN and visit not in self._shown_seen
+            if snapshot and user.is_present and (is_first_look or not person.snapshot):
                 person.snapshot = snapshot(person=user.detected)
-                self._pictured[visit] = person.outcome
+                if is_first_look:
+                    self._shown_seen.add(visit)
 
     def finish(self) -> list[PersonInPath]:
         for visit in list(self._active):
@@ -166,7 +166,7 @@ class PeopleLog:
 
     def _end(self, visit: int) -> None:
         person = self._active.pop(visit)
-        self._pictured.pop(visit, None)
+        self._shown_seen.discard(visit)
         if person.duration_s < MIN_IN_PATH_S:
             return
         self._people.append(person)
@@ -212,9 +212,12 @@ def take_snapshot(
     pixels = np.array([(gaze.u, gaze.v) for gaze in samples if on_scene(gaze)]).reshape(-1, 2)
     offset_deg = None
     if len(pixels):
-        target = (person.u, person.v) if person else region
-        target = target or find_peaks(density, frame.size, 1)[0, :2]
-        gaze_rad, target_rad = camera.angles(np.array([np.median(pixels, axis=0), target]))
+        median = np.median(pixels, axis=0)
+        if box is not None:
+            target = median.clip(*box)
+        else:
+            target = region or find_peaks(density, frame.size, 1)[0, :2]
+        gaze_rad, target_rad = camera.angles(np.array([median, target]))
         offset_deg = np.degrees(gaze_rad - target_rad)
     stride = len(pixels) // _MAX_PATH_POINTS + 1
     newest_first = pixels[::-stride]  # counted from the end, so that the newest is kept

@@ -154,10 +154,13 @@ def _findings(log: DriveLog) -> Iterator[str]:
     if away := [event.duration_s for event in log.events if event.kind == LOOKING_AWAY]:
         in_all = " in all" if len(away) > 1 else ""
         yield f"saw the driver look away {times(len(away))}, for {duration(sum(away))}{in_all}"
-    if missed := sum(event.kind == MISSED_ROAD_USER for event in log.events):
-        yield f"found {counted(missed, 'missed road user')}"
-    if missed := sum(event.kind == MISSED_REGION for event in log.events):
-        yield f"found {counted(missed, 'region')} that drew the prediction but not the eyes"
+    kinds, missed = Counter(event.kind for event in log.events), []
+    if count := kinds[MISSED_ROAD_USER]:
+        missed.append(counted(count, MISSED_ROAD_USER))
+    if count := kinds[MISSED_REGION]:
+        missed.append(f"{counted(count, 'region')} that drew the prediction but not the eyes")
+    if missed:
+        yield f"found {' and '.join(missed)}"
 
 
 def headline_figures(log: DriveLog) -> list[tuple[str, str]]:
@@ -206,4 +209,6 @@ def gaze_summary(snapshot: Snapshot) -> str:
     min_deg = max(_NEAR_DEG, abs(right_deg) / 2, abs(down_deg) / 2)
     angles = {"right of": right_deg, "left of": -right_deg, "below": down_deg, "above": -down_deg}
     parts = [f"{angle:.0f}° {side}" for side, angle in angles.items() if angle >= min_deg]
+    if not parts and snapshot.box is not None:
+        return "The person crossed the line of sight, but the eyes did not follow"
     return f"Eyes about {' and '.join(parts)} {target}" if parts else f"Eyes near {target}"

@@ -196,7 +196,7 @@ def test_each_person_in_the_path_is_listed_with_whether_and_how_soon_they_were_s
     assert "Person 4 at 0:14.0, for 1.0 s Not seen" in text
     assert "Person 5 at 0:17.0, for 2.0 s Unknown" in text
     assert "2 missed road users" in text
-    assert "Eyes about 37° right of the person" in text
+    assert "Eyes about 35° right of the person" in text
     assert log.people[0].snapshot.box.ravel() == pytest.approx((10, 40, 15, 60))
     assert log.people[0].snapshot.gaze_path[-1] == pytest.approx((12.5, 50))
 
