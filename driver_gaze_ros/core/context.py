@@ -17,6 +17,7 @@ ROAD_AHEAD_STEP_M = 5.0
 ROAD_AHEAD_LENGTH_M = 120.0
 JUNCTION_FIELDS = ("x", "y", "distance", "left", "right")
 MAX_FIX_SIGMA_M = 100.0
+CONTEXT_MAX_AGE_S = 2.0
 
 
 @dataclass(frozen=True)

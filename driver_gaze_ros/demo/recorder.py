@@ -13,13 +13,12 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from driver_gaze_ros.bringup.graph import Process
 from driver_gaze_ros.bringup.supervisor import Supervisor
-from driver_gaze_ros.core.context import Context
+from driver_gaze_ros.core.context import CONTEXT_MAX_AGE_S, Context
 from driver_gaze_ros.core.errors import DriverGazeError
 from driver_gaze_ros.core.gaze import Gaze
 from driver_gaze_ros.core.timing import StampedBuffer
 from driver_gaze_ros.demo.dashboard import Dashboard, MonitorReadings, Readings
 from driver_gaze_ros.drives.video import VideoWriter
-from driver_gaze_ros.inference.preprocessor import CONTEXT_MAX_AGE_S
 from driver_gaze_ros.messages import conversions, names, topics
 from driver_gaze_ros.messages.sensors import stamp_of, to_camera, to_gaze
 from driver_gaze_ros.nodes import transport

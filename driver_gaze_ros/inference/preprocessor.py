@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from driver_gaze_ros.core.camera import Camera, CameraConfig, cell_angles
-from driver_gaze_ros.core.context import Context, Fix, Floats, PatchStyle, Signal
+from driver_gaze_ros.core.context import CONTEXT_MAX_AGE_S, Context, Fix, Floats, PatchStyle, Signal
 from driver_gaze_ros.core.errors import Fault, ModelError
 from driver_gaze_ros.core.frame import Frame, FrameInfo
 from driver_gaze_ros.core.timing import (
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from driver_gaze_ros.streets.road_map import RoadMap
     from driver_gaze_ros.streets.tracker import Tracker
 
-CONTEXT_MAX_AGE_S = 2.0
 _CAMERA_GAP_S = 2.5
 CAMERA_GAP = Fault("camera_gap", f"The camera sent no frame for over {_CAMERA_GAP_S} s.")
 NO_GPS = "no_gps"

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driver_gaze_ros.core.camera import Camera
-from driver_gaze_ros.core.context import Floats
+from driver_gaze_ros.core.context import CONTEXT_MAX_AGE_S, Floats
 from driver_gaze_ros.core.errors import Fault
 from driver_gaze_ros.core.gaze import Gaze, GazeCode, GazeUnitsCheck
 from driver_gaze_ros.core.objects import DetectedObject
 from driver_gaze_ros.core.timing import ERRATIC_STAMPS, ClockOffset, StampedBuffer, StampFilter
-from driver_gaze_ros.inference.preprocessor import CONTEXT_MAX_AGE_S
 from driver_gaze_ros.monitor.attentiveness import (
     CABIN_RATE,
     MIRROR_RATE,
