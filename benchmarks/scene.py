@@ -40,7 +40,8 @@ def main(data: Path, model: str = "glance", rides: str = "01", drift_frames: int
         if fnmatchcase(name, f"bdd100k/???????[{rides}]-*")
     }
     score_gaze(predictor, stills)
-    score_objects(predictor, frames)
+    if predictor.header.settings.get("scene", predictor.header.settings).get("object_channels"):
+        score_objects(predictor, frames)
     score_drifts(predictor, "stills", [still.path for still in stills])
     score_drifts(predictor, "frames of rides", sorted(frames)[:drift_frames])
 

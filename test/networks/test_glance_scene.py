@@ -38,13 +38,19 @@ def drawn_road(x, y):
     return image
 
 
-def test_the_weights_are_small_and_come_from_the_recipe():
-    recipe = load_recipe(ROOT / "config/glance_scene.yaml")
-    trained = read_header(WEIGHTS).notes["recipe"]
-    assert trained["seed"] == recipe.seed
-    for name in ("model", "data", "fit"):
-        assert trained[name].items() <= getattr(recipe, name).model_dump().items()
-    assert WEIGHTS.stat().st_size < 10e6
+@pytest.mark.parametrize(
+    ("weights", "recipe", "overrides"),
+    [
+        ("glance_student", "glance_student", []),
+        ("glance_large_heads", "glance_large", []),
+        ("glance_scene", "glance_scene", ["data.fold=0", "data.copies=8", "fit.repeats=2"]),
+    ],
+)
+def test_the_weights_are_small_and_come_from_their_recipes(weights, recipe, overrides):
+    path = ROOT / f"models/{weights}.safetensors"
+    recipe = load_recipe(ROOT / f"config/{recipe}.yaml", overrides)
+    assert read_header(path).notes["recipe"] == recipe.model_dump(mode="json")
+    assert path.stat().st_size < 10e6
 
 
 @pytest.mark.parametrize("level", [0, 255])
