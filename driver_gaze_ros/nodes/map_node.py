@@ -27,6 +27,8 @@ from driver_gaze_ros.streets.tracker import Tracker
 _ROADS_PERIOD_S = 0.1
 _SIGNAL_QUEUE_DEPTH = 50  # an IMU sends hundreds of messages a second
 
+SignalReader = Callable[[Any, float], Signal | None]
+
 
 class MapNode(Node):
     def __init__(self, name: str) -> None:
@@ -41,9 +43,10 @@ class MapNode(Node):
 
         self.contexts = ContextPublisher(self)
         self.fixes = Sensor(self, "fix", self.on_fix, depth=10)
+        readers: dict[str, SignalReader] = {"velocity": to_velocity, "imu": ImuReader()}
         self.signals = {
             role: Sensor(self, role, partial(self.on_signal, read), _SIGNAL_QUEUE_DEPTH)
-            for role, read in {"velocity": to_velocity, "imu": ImuReader()}.items()
+            for role, read in readers.items()
         }
         self.extrapolation_timer = wall_timer(self, 1 / settings.rate_hz, self.extrapolate)
         if self.road_map:
@@ -64,9 +67,7 @@ class MapNode(Node):
             self.publish(stamp_s, arrival_s)
             self.extrapolation_timer.reset()
 
-    def on_signal(
-        self, read: Callable[[Any, float], Signal | None], message: Any, stamp_s: float
-    ) -> None:
+    def on_signal(self, read: SignalReader, message: Any, stamp_s: float) -> None:
         if not stamp_of(message):  # it must be on the fixes' clock, which may not be the node's
             stamp_s = self.fix_clock.stamp_at(stamp_s) or stamp_s
         if signal := read(message, stamp_s):

@@ -283,8 +283,11 @@ class Signals(NamedTuple):
         return not self.velocity.in_body_frame and self.velocity.is_in_use(stamp_s)
 
     def has_lost_trust(self, before: "Signals") -> bool:
-        pairs = zip(before[:3], self[:3], strict=True)
-        return any(old.trust.confirmed and not new.trust.confirmed for old, new in pairs)
+        pairs = zip(before._trusts(), self._trusts(), strict=True)
+        return any(old.confirmed and not new.confirmed for old, new in pairs)
+
+    def _trusts(self) -> tuple[Trust, ...]:
+        return self.velocity.trust, self.twist_yaw_rate.trust, self.imu.trust
 
     def yaw_rate_topic(self, stamp_s: float) -> str | None:
         """The one whose yaw rate is in use."""
