@@ -161,7 +161,7 @@ def _draw_alarms(view: Pixels, monitor: MonitorReadings, camera: Camera) -> None
     shown = camera.resized((width, height))
     for right, down in monitor.missed:
         centre = round(shown.cx + shown.fx * right), round(shown.cy + shown.fy * down)
-        cv2.circle(view, centre, width // 20, _RED, 3, cv2.LINE_AA)
+        cv2.circle(view, centre, width // 11, _RED, 3, cv2.LINE_AA)
 
 
 def _figures(readings: Readings) -> dict[str, str]:

@@ -25,7 +25,7 @@ from driver_gaze_ros.monitor.regions import MissedRegions
 from driver_gaze_ros.monitor.road_users import RoadUsers
 from driver_gaze_ros.monitor.state import LOOKING_AWAY, Alarm, MonitorState
 
-THRESHOLD = 0.4  # any higher, and `mean_prior` nears one false alarm in five minutes
+THRESHOLD = 0.4  # two seconds in the cabin
 HYSTERESIS = 0.3
 UNSEEN_S = 1.0  # without the eyes for this long, attentiveness is unknown: longer than any blink
 LOST_S = 0.25  # the same, when the tracker itself reports that it has lost them
