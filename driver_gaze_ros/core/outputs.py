@@ -129,7 +129,7 @@ def check_replaceable(
     names = sorted({*entries, *_top_names(folder, earlier)})
     replaced = [file for name in names for file in _files_in(folder / name)]
     _refuse_inputs(replaced, inputs, output_folder=folder)
-    ours = {file.resolve() for file in earlier}
+    ours = set(map(_location, earlier))
     for file in replaced:
         if file not in ours:
             raise OutputError(
@@ -180,8 +180,13 @@ def _files_in(path: Path, skip: Path | None = None) -> Iterator[Path]:
 
 def _top_names(folder: Path, files: Iterable[Path]) -> set[str]:
     """The names in `folder` under which the files lie."""
-    resolved = (file.resolve() for file in files)
+    resolved = map(_location, files)
     return {file.relative_to(folder).parts[0] for file in resolved if folder in file.parents}
+
+
+def _location(file: Path) -> Path:
+    """The absolute path of the file itself, even if it is a link."""
+    return file.parent.resolve() / file.name
 
 
 def _signature(file: Path) -> str:

@@ -32,9 +32,9 @@ _LEAST_TURNING_SPEED_MPS = 2.0
 _SHARE_MARGIN = 0.02  # of the frame's width
 
 # The least share of a certain person in the path, by their height as a fraction of the frame's.
-_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.18, 0.3)
+_PEOPLE_HEIGHTS, _PEOPLE_SHARES = (0.12, 0.35), (0.17, 0.3)
 _FALL_OFF_M = 0.5  # the deviation with which that share falls beyond the path
-_LEAST_SIGMA = 0.018  # of the attention on a person, as a fraction of the frame's width
+_ATTENTION_MARGIN = 0.024  # around a person, as a fraction of the frame's width
 # A person fades in over these, so that attention does not flicker at a threshold.
 _FADE_SCORES = (0.22, 0.42)
 _FADE_HEIGHTS = (0.08, 0.11)
@@ -210,22 +210,23 @@ def _path(context: Context | None) -> np.ndarray:
 def _raise_shares(
     density: Floats, boxes: Floats, least_shares: Floats, frame_size: tuple[int, int]
 ) -> Floats:
-    """Add what each box lacks of its least share, as a Gaussian on its upper half.
+    """Add what each box lacks of its least share, spread over the box down to about the knees.
 
-    A group gets no more in all than its neediest member would alone, so the road keeps most.
+    The spread has a flat top, since a Gaussian on a distant person would take the peak from the
+    road. A group gets no more in all than its neediest member would alone.
     """
     lacking = np.maximum(least_shares - box_shares(density, boxes, frame_size), 0)
     if not lacking.any():
         return density
 
-    def profiles(axis: int, cells: int, centre: float, deviation: float) -> Floats:
+    def profiles(axis: int, cells: int, centre: float) -> Floats:
         starts, sizes = boxes[:, axis, None], boxes[:, axis + 2, None] - boxes[:, axis, None]
         offsets = (np.arange(cells) + 0.5) / cells - (starts + centre * sizes)
-        sigmas = np.hypot(deviation * sizes, _LEAST_SIGMA * frame_size[0] / frame_size[axis])
-        values = np.exp(-0.5 * (offsets / sigmas) ** 2)
+        reaches = centre * sizes + _ATTENTION_MARGIN * frame_size[0] / frame_size[axis]
+        values = np.exp(-((offsets / reaches) ** 4))
         return values / values.sum(1, keepdims=True)
 
-    down, across = profiles(1, density.shape[0], 0.38, 0.2), profiles(0, density.shape[1], 0.5, 0.3)
+    down, across = profiles(1, density.shape[0], 0.42), profiles(0, density.shape[1], 0.5)
     added = (down.T * lacking / lacking.sum()) @ across
     moved = lacking.max() / (1 - least_shares.max() + lacking.max())
     return ((1 - moved) * density + moved * added).astype(density.dtype)

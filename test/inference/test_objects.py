@@ -59,7 +59,7 @@ def test_a_person_in_the_path_draws_attention_and_one_far_from_it_does_not():
     assert (crossing.class_name, crossing.in_path) == ("person", True)
     assert (crossing.u, crossing.height) == pytest.approx((639.5 + 96, 108.8))
     assert crossing.share > 0.15
-    _, [beside] = attend(2.8)
+    _, [beside] = attend(2.5)
     _, [far] = attend(6)
     assert not beside.in_path
     assert crossing.share > beside.share > 0.1 > 0.02 > far.share

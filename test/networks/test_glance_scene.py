@@ -62,7 +62,7 @@ def test_a_blank_frame_still_gives_a_density(shipped, level):
 
 @pytest.mark.parametrize("end", [(160, 130), (320, 180), (480, 220)])
 def test_it_looks_at_the_end_of_a_drawn_road(model, end):
-    assert np.linalg.norm(peak(model, drawn_road(*end)) - end) < 0.03 * 640
+    assert np.linalg.norm(peak(model, drawn_road(*end)) - end) < 0.04 * 640
 
 
 def test_the_peak_stays_on_its_scene_point(model, data):

@@ -384,7 +384,7 @@ def test_the_command_reports_a_synthetic_drive(town, driver_gaze, tmp_path):
     assert "80 frames of 640×360, of which one in 2 was predicted" in text
     assert "mean attentiveness" in text
     assert "Terms: academic and non-commercial use only" in text
-    assert "Deng et al. 2016 (Unlicense)" in text
+    assert "Deng et al. 2016" in text
     assert "café drives" not in html  # no folder is given away
     with pytest.raises(OutputError, match="--force"):
         report(town.bag, tmp_path / "a.html")

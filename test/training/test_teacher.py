@@ -39,7 +39,7 @@ def test_labels_are_a_frame_folder_of_the_product_to_a_power(frames, tmp_path):
     label(frames, tmp_path / "mixed", "--multiply-by", tmp_path / "other", "--power", 0.5)
     expected = np.sqrt(density * ramp)
     mixed = read_map(tmp_path / "mixed/maps/ride/1.png")
-    assert mixed == pytest.approx(expected / expected.sum(), abs=0.01 * mixed.max())
+    assert mixed == pytest.approx(expected / expected.sum(), abs=0.01 * float(mixed.max()))
 
 
 def test_force_replaces_earlier_labels_but_never_the_frames(frames, tmp_path):

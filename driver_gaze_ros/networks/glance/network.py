@@ -21,7 +21,7 @@ from driver_gaze_ros.networks.header import read_header
 # The fallback for a weak scene: a Gaussian about straight ahead, with these deviations across and
 # down. It fades in as the scene's density spreads over these fractions of the frame.
 _PRIOR_SIGMAS_RAD = (math.radians(20), math.radians(10))
-_WEAK_SPREADS = (0.3, 0.5)
+_WEAK_SPREADS = (0.4, 0.6)
 
 
 class Glance(Network):
@@ -63,11 +63,13 @@ class Glance(Network):
             ) from error
 
     def train(self, mode: bool = True) -> "Glance":
-        """Bags hold no boxes, so a detector and the encoder under it stay as they are."""
+        """Bags hold no boxes, so a detector and the encoder under it stay as they are. So do the
+        batch statistics, which the similar frames of a few drives would only disturb."""
         super().train(mode)
         if self.scene.detector is not None:
+            self.scene.eval()
             for part in (self.scene.detector, self.scene.encoder):
-                part.eval().requires_grad_(False)
+                part.requires_grad_(False)
         return self
 
     def calibrate(self, batches: Iterable[Mapping[str, Tensor]]) -> None:

@@ -149,7 +149,7 @@ class _StridedDepthwise(nn.Conv2d):
         self.weight = original.weight
 
     def forward(self, features: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu"):
+        if not (torch.is_autocast_enabled("cpu") and self.weight.dtype == torch.float32):
             return super().forward(features)
         with full_precision(features):
             return super().forward(features.float()).to(features.dtype)
