@@ -190,6 +190,8 @@ def _location(file: Path) -> Path:
 
 
 def _signature(file: Path) -> str:
+    if file.is_symlink():
+        return f"link to {file.readlink()}"
     with file.open("rb") as stream:
         return f"{file.stat().st_size} {zlib.crc32(stream.read(_CHECKSUM_BYTES)):08x}"
 
@@ -203,7 +205,7 @@ def _unchanged_files(manifest: Path) -> list[Path]:
     unchanged = [manifest]
     for name, signature in signatures.items():
         file = manifest.parent / name
-        if file.is_file() and file.resolve() == file and _signature(file) == signature:
+        if file.is_file() and _location(file) == file and _signature(file) == signature:
             unchanged.append(file)
     return unchanged
 

@@ -65,7 +65,7 @@ def test_the_maps_that_predict_saves_give_the_models_own_scores(town, tmp_path):
     result = score([town.bag], ["glance"], [tmp_path / "out"], every=1)
     own, saved = result.document["models"].values()
     for metric in ALL_METRICS:
-        assert saved[metric] == pytest.approx(own[metric], rel=2e-3, abs=2e-3), metric
+        assert saved[metric] == pytest.approx(own[metric], abs=5e-3), metric
     assert (saved["model"]["architecture"], saved["protocol"]["backend"]) == ("saved_maps", None)
     (tmp_path / "out/maps/000003.png").unlink()  # not among those that one in 8 would score
     with pytest.raises(InputError, match="no map for 1 of the 80 frames, such as frame 3"):

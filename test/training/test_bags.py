@@ -185,7 +185,7 @@ def test_sources_of_truth_are_never_mixed(drives, tmp_path):
 def test_the_whole_of_glance_learns_end_to_end(drives, tmp_path):
     overrides = [
         *(f"data.folder={drives}", "data.training=1-2", "data.validation=3", "data.every=2"),
-        *('data.map="{bag}.osm"', f"output={tmp_path}", "fit.precision=32-true", "fit.epochs=1"),
+        *('data.map="{bag}.osm"', f"output={tmp_path}", "fit.precision=32-true", "fit.epochs=3"),
         "fit.batch_size=8",
     ]
     recipe = load_recipe(share_dir() / "config" / "glance.yaml", overrides)
