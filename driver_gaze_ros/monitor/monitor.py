@@ -167,7 +167,10 @@ class Monitor:
 
         if on_scene:
             dense = prediction.is_dense_at(gaze.u, gaze.v)
-            glance = self._calibration.correct(direction, dense, prediction.peaks, step_s)
+            # A stare past a person must not be learned as the tracker's error.
+            on_person = self._road_users.is_on_person(prediction.peaks[0].direction, gaze.stamp_s)
+            learning_s = 0.0 if on_person else step_s
+            glance = self._calibration.correct(direction, dense, prediction.peaks, learning_s)
             evidence, off_road_rate = score_glance(glance, self._motion)
             self._regions.add(glance, off_road_rate == 0 and self._motion > 0, step_s)
             readings = [direction, glance.direction]

@@ -175,3 +175,8 @@ def test_watching_a_person_far_from_the_prediction_is_never_inattention():
 def test_a_person_who_draws_the_prediction_is_not_also_a_missed_region():
     states = play(ahead, lambda t: [person(25, in_path=t >= 3)], peaks=(0, 0, 25))
     assert events(states) == [(MISSED_ROAD_USER, pytest.approx(4.5, abs=0.1))]
+
+
+def test_a_stare_past_a_person_is_not_learned_as_the_trackers_error():
+    states = play(ahead, lambda t: [person(12, in_path=t >= 1)], peaks=(12,))
+    assert events(states) == MISS
