@@ -31,6 +31,10 @@ _QUICK_S, _SLOW_S = 0.1, 0.4  # two running means of the gaze, whose gap tells i
 class _Track:
     """One road user, under whichever ids the detector gives it."""
 
+    visit: int | None
+    seen_after_s: float | None
+    alarm_s: float | None
+
     def __init__(self, detected: DetectedObject, now_s: float) -> None:
         self.detected, self.born_s, self.is_present = detected, now_s, True
         self._centres: deque[tuple[float, complex]] = deque()
@@ -89,11 +93,11 @@ class _Track:
             self.seen_after_s = 0.0
 
     def leave_path(self) -> None:
-        self.visit: int | None = None
+        self.visit = None
         self.entered_s = self.in_path_s = -math.inf  # the first and the latest time in it
-        self.seen_after_s: float | None = None
+        self.seen_after_s = None
         self.unseen_s, self.eyes_lost = 0.0, False
-        self.alarm_s: float | None = None
+        self.alarm_s = None
 
     def add_gaze(self, time_s: float, is_on_it: bool, step_s: float) -> None:
         # A fixation is timed from its first sample, and one stray sample does not end it.
