@@ -109,10 +109,9 @@ def _join_experts(model: str) -> Path:
     """The experts ship apart so that each can be trained again alone."""
     files = {"scene": _installed(_SCENE_EXPERTS[model]), "context": _installed("glance_context")}
     headers = {part: read_header(path) for part, path in files.items()}
-    fallback = model == "glance"  # DINOv2 finds the road in a weak scene without a prior
     header = Header(
         "glance",
-        {part: header.settings for part, header in headers.items()} | {"fallback": fallback},
+        {part: header.settings for part, header in headers.items()} | {"fallback": True},
         replace(headers["context"].inputs, frame_size=headers["scene"].inputs.frame_size),
         headers["context"].notes | {"scene": headers["scene"].notes},
     )
