@@ -8,6 +8,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,7 +60,8 @@ class _TimedPredictor:
         stamp_s = self._count / _RATE_HZ
         frame = LabelledFrame(stamp_s, pixels, cv2.COLOR_BGR2RGB, classes_png=self._labels)
         if state := self.predictor.add_frame(frame):
-            self.predictor.run(state)
+            # Smooth noise looks like a covered lens, for which the network would not be run.
+            self.predictor.run(replace(state, blind=False))
 
 
 def measure(models: Sequence[str] = MODELS, device: str = "") -> Iterator[dict[str, Any]]:

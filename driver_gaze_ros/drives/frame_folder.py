@@ -135,10 +135,10 @@ def in_number_order(files: list[Path]) -> list[Path]:
     numbers = {number for file in files for number in re.findall(_DECIMAL, file.stem)}
     fractions = [number.partition(".")[2] for number in numbers if not number.endswith(".0")]
     # In 1.9, 1.10, 1.11 the dot only separates two counters: a decimal would not end in 0.
-    has_twins = len(set(map(Decimal, numbers))) < len(numbers)
+    has_duplicates = len(set(map(Decimal, numbers))) < len(numbers)
     ends_in_zero = any(fraction.endswith("0") for fraction in fractions)
     starts_with_zero = any(fraction.startswith("0") for fraction in fractions)
-    are_counters = has_twins or (ends_in_zero and not starts_with_zero)
+    are_counters = has_duplicates or (ends_in_zero and not starts_with_zero)
     pattern = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
 
     def key(file: Path) -> tuple[list[str | Decimal], str]:

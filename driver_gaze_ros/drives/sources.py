@@ -1,11 +1,9 @@
 """Opening a user's recording as a drive: a bag, a video, an image or a folder of images."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
-from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 
@@ -19,17 +17,16 @@ from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
+from driver_gaze_ros.drives.frame_folder import IMAGE_SUFFIXES, in_number_order
 from driver_gaze_ros.drives.tracks import DAY_S, Clock, Track, load_track
 from driver_gaze_ros.drives.video import Video
 from driver_gaze_ros.messages.images import decode_image
 
 logger = logging.getLogger(__name__)
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 IMAGE_RATE_HZ = 25.0
 _SLACK_S = 2.0  # a creation time is in whole seconds, and so are most loggers' fixes
 _LONGEST_GAP_S = 10.0  # between two fixes, for the time between them to count as covered
-_DECIMAL = r"(?<![\d.])\d+\.\d+(?!\.?\d)"  # 1.05, but no part of 12.00.59
 
 
 def open_drive(
@@ -98,24 +95,6 @@ class ImageSequence:
         for index, file in enumerate(self.files):
             stamp_s = start_s + index / (rate_hz or self.rate_hz)
             yield Frame(stamp_s, decode_image(file.read_bytes(), str(file)), cv2.COLOR_BGR2RGB)
-
-
-def in_number_order(files: list[Path]) -> list[Path]:
-    """frame_2 comes before frame_10, and 1.05 before 1.4."""
-    numbers = {number for file in files for number in re.findall(_DECIMAL, file.stem)}
-    fractions = [number.partition(".")[2] for number in numbers if not number.endswith(".0")]
-    # In 1.9, 1.10, 1.11 the dot only separates two counters: a decimal would not end in 0.
-    has_duplicates = len(set(map(Decimal, numbers))) < len(numbers)
-    ends_in_zero = any(fraction.endswith("0") for fraction in fractions)
-    starts_with_zero = any(fraction.startswith("0") for fraction in fractions)
-    are_counters = has_duplicates or (ends_in_zero and not starts_with_zero)
-    pattern = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
-
-    def key(file: Path) -> tuple[list[str | Decimal], str]:
-        parts = re.split(pattern, file.stem)  # text and numbers alternate
-        return [Decimal(part) if n % 2 else part for n, part in enumerate(parts)], file.name
-
-    return sorted(files, key=key)
 
 
 def _first_frame_s(

@@ -2,12 +2,15 @@ import json
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from driver_gaze_ros import Predictor
 from driver_gaze_ros.bench import commands, live, models
 from driver_gaze_ros.cli.bench import Part, bench
 from driver_gaze_ros.core.errors import OutputError
+from driver_gaze_ros.inference.backends.self_check import dummy_input
 from driver_gaze_ros.streets.load import load_map
 
 
@@ -37,6 +40,15 @@ runpy.run_module("driver_gaze_ros.bench.models", run_name="__main__")
     assert result.returncode == 0, result.stderr
     rows = result.stdout.splitlines()[-2:]  # timm's optional Hub client prints that it lacks yaml
     assert [json.loads(row)["backend"] for row in rows] == ["eager", "onnx"]
+
+
+def test_the_network_runs_on_every_frame_that_is_timed(monkeypatch):
+    predictor = Predictor("glance_scene", backend="eager")
+    backend = Mock(wraps=predictor.backend)
+    monkeypatch.setattr(predictor, "backend", backend)
+    timed = models._TimedPredictor(predictor, dummy_input(models._CAMERA)["clip"])
+    timed.run_for(0.1)
+    assert backend.call_count == 1 + len(timed.times_ms) > 1
 
 
 def test_the_results_never_replace_a_checkpoint(tmp_path):

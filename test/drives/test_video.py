@@ -12,7 +12,8 @@ import pytest
 from driver_gaze_ros.core.context import Fix
 from driver_gaze_ros.core.errors import InputError
 from driver_gaze_ros.drives import video
-from driver_gaze_ros.drives.sources import in_number_order, open_drive
+from driver_gaze_ros.drives.frame_folder import in_number_order
+from driver_gaze_ros.drives.sources import open_drive
 from driver_gaze_ros.drives.video import Video, VideoWriter
 
 EVEN_MS = range(0, 2000, 40)

@@ -139,5 +139,5 @@ def test_what_cannot_be_mirrored_is_refused(folder):
 
 
 def test_without_weights_it_says_how_to_train_them():
-    with pytest.raises(ModelError, match="import-dreyeve .* or train it"):
+    with pytest.raises(ModelError, match=r"import-dreyeve .* or train it"):
         find_model("multi_branch_ra")

@@ -63,10 +63,8 @@ class Daylight:
 
     def at_night(self) -> "Daylight":
         """Under dim street lighting."""
-        ambient, sky = (
-            self.ambient * [0.42, 0.36, 0.3],
-            np.asarray(cv2.convertScaleAbs(self.sky, alpha=0.1)),
-        )
+        ambient = self.ambient * [0.42, 0.36, 0.3]
+        sky = np.asarray(cv2.convertScaleAbs(self.sky, alpha=0.1), np.uint8)
         return Daylight(self.sun, 0.1 * self.direct, ambient, 0.1 * self.haze, sky, is_night=True)
 
     def headlamps(self, forward_m: Floats, left_m: Floats) -> Floats:
