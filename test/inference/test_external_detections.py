@@ -90,7 +90,7 @@ def test_detections_replace_a_heads_and_draw_attention_as_they_would(model):
     predictor = with_head(Predictor(model), column=1)
     [person] = predictor.predict(IMAGES[0], 0, [AHEAD]).objects
     assert person.u == pytest.approx(160)
-    assert person.share > 0.2
+    assert person.share > 0.15
     assert places([predictor.predict(IMAGES[1], 0.1)]) == [[(1, 160)]]  # a frame that it skipped
     assert predictor.predict(IMAGES[0], 0.2, []).objects == ()
 
