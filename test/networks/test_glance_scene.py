@@ -43,7 +43,7 @@ def drawn_road(x, y):
     [
         ("glance_student", "glance_student", []),
         ("glance_large_heads", "glance_large", []),
-        ("glance_scene", "glance_scene", ["data.fold=0", "data.copies=8", "fit.repeats=2"]),
+        ("glance_scene", "glance_scene", ["data.fold=0", "data.copies=8", "fit.repeats=1"]),
     ],
 )
 def test_the_weights_are_small_and_come_from_their_recipes(weights, recipe, overrides):
@@ -67,7 +67,7 @@ def test_it_looks_at_the_end_of_a_drawn_road(model, end):
 
 def test_the_peak_stays_on_its_scene_point(model, data):
     """These weights saw most of these; benchmarks/scene.py measures the same on held-out ones."""
-    stills = read_frame_folder(data / "stills")[::6]
+    stills = read_frame_folder(data / "stills")
     drifts = [peak_drifts(model, still.read_bgr()) for still in stills]
     medians = {change: np.median([drift[change] for drift in drifts]) for change in CHANGES}
     assert max(medians.values()) < 0.03, medians
