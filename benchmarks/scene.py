@@ -16,9 +16,10 @@ import typer
 
 from driver_gaze_ros import Predictor
 from driver_gaze_ros.core.files import share_dir
+from driver_gaze_ros.core.objects import CLASS_NAMES, PERSON
 from driver_gaze_ros.drives.frame_folder import read_boxes, read_frame_folder
 from driver_gaze_ros.evaluation.score_table import centred_gaussian
-from driver_gaze_ros.inference.objects import CLASS_NAMES, PERSON, box_iou
+from driver_gaze_ros.inference.objects import box_iou
 from driver_gaze_ros.training.invariance import CHANGES, peak_drifts
 from driver_gaze_ros.training.recipe import load_recipe
 

@@ -117,9 +117,9 @@ def evaluate(
         seed=seed,
     )
     topics = {"image": image_topic, "fix": fix_topic, "velocity": velocity_topic, "imu": imu_topic}
+    topics["gaze"] = gaze_topic
     predictions = predictions or []
     models = model or ([] if predictions else ["glance"])
-    topics["gaze"] = gaze_topic
     plan = make_plan(sources, topics, models, baseline, protocol, predictions)
     inputs = [*sources, *predictions, map_path, *map(find_model, (*models, baseline))]
     inputs += [protocol.map_for(bag) for bag in plan.bags.values()]

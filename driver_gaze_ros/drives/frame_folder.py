@@ -114,8 +114,8 @@ def read_bgr(path: Path) -> Pixels:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images directly in a folder."""
-    return [path for path in _visible(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    """The images directly in a folder, in the order of their numbers."""
+    return in_number_order([f for f in _visible(folder) if f.suffix.lower() in IMAGE_SUFFIXES])
 
 
 def find_images(folder: Path, extra_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:

@@ -17,7 +17,7 @@ from driver_gaze_ros.core.frame import Frame
 from driver_gaze_ros.core.workers import prefetch
 from driver_gaze_ros.drives.bag_reader import Bag
 from driver_gaze_ros.drives.drive import Drive, interleave, is_bag
-from driver_gaze_ros.drives.frame_folder import IMAGE_SUFFIXES, in_number_order
+from driver_gaze_ros.drives.frame_folder import IMAGE_SUFFIXES, list_images
 from driver_gaze_ros.drives.tracks import DAY_S, Clock, Track, load_track
 from driver_gaze_ros.drives.video import Video
 from driver_gaze_ros.messages.images import decode_image
@@ -81,11 +81,7 @@ class ImageSequence:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.files = [path]
-        if path.is_dir():
-            # Hidden files include the "._" copies that macOS leaves on memory cards.
-            visible = (file for file in path.iterdir() if not file.name.startswith("."))
-            self.files = in_number_order([f for f in visible if f.suffix.lower() in IMAGE_SUFFIXES])
+        self.files = list_images(path) if path.is_dir() else [path]
         if not self.files:
             raise InputError(f"{path} holds neither images nor a bag.")
         self.frame_count = len(self.files)

@@ -66,19 +66,19 @@ class ExternalDetections:
         self.classes, self.wait_s = classes, wait_s
         self._tracker = ObjectTracker(external=True)
         self._waiting: deque[DetectionArray] = deque(maxlen=_MAX_WAITING_MESSAGES)
-        self._heard_s: float | None = None
+        self._last_arrival_s: float | None = None
         self._frame_s = self._tracked_s = -math.inf
         self._offered = self._used = 0
 
     def add(self, message: DetectionArray, arrival_s: float) -> None:
         self._waiting.append(message)
-        self._heard_s = arrival_s
+        self._last_arrival_s = arrival_s
 
     def are_awaited(self, stamp_s: float, arrival_s: float, now_s: float) -> bool:
         """Whether the frame with this stamp and arrival time should wait longer."""
-        if self._heard_s is None:
-            self._heard_s = arrival_s
-        is_silent = abs(arrival_s - self._heard_s) > max(_SILENT_AFTER_S, self.wait_s)
+        if self._last_arrival_s is None:
+            self._last_arrival_s = arrival_s
+        is_silent = abs(arrival_s - self._last_arrival_s) > max(_SILENT_AFTER_S, self.wait_s)
         # Stamps that lie far ahead are from before a bag looped, or from another clock.
         has_caught_up = any(
             -SAME_STAMP_S <= message.stamp_s - stamp_s <= RESTART_AFTER_S

@@ -10,9 +10,9 @@ import numpy as np
 
 from driver_gaze_ros.core.context import Floats, Pixels
 from driver_gaze_ros.core.gaze import GazeCode, truth_map
+from driver_gaze_ros.core.objects import CLASS_NAMES
 from driver_gaze_ros.core.outputs import staged_results
 from driver_gaze_ros.drives.synthetic.drive import SyntheticDrive
-from driver_gaze_ros.inference.objects import CLASS_NAMES
 
 FIRST_SEED = 1000  # far from the towns of the demo, the tests and the manual
 _DRIVE_S, _RATE_HZ = 45.0, 10.0
